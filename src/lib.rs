@@ -1,1 +1,21 @@
+//! Sells one very hot item at full speed on stock PostgreSQL and MySQL, and never oversells.
+//!
+//! Imports run one way, down this list:
+//!
+//! - [`service`] and [`config`] put an instance together. [`catalogue`] imports and exports items.
+//! - [`http`] turns requests into commands, and answers into responses.
+//! - [`queue`] gives each item a lane, and takes all that waits in it through one round.
+//! - [`store`] reads snapshots and commits batches, and finds the database that owns an item.
+//! - [`domain`] decides. It has no I/O.
+//!
+//! `docs/architecture.md` explains the promises and how each is kept.
+
+pub mod config;
+pub mod domain;
 pub mod http;
+pub mod logging;
+pub mod metrics;
+pub mod queue;
+pub mod service;
+pub mod store;
+pub mod terminal;

@@ -1,1 +1,46 @@
-fn main() {}
+//! The `hotrow` program.
+
+mod cli;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use hotrow::config::ConfigOption;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Sells one very hot item at full speed on stock PostgreSQL and MySQL, and never oversells.
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    #[command(flatten)]
+    config: ConfigOption,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the order service
+    Serve(cli::serve::Serve),
+    /// Recompute counters, limits and ledgers from the stored rows
+    ///
+    /// Safe during a sale. Exits 0 if the data keeps every promise, 1 if it does not, and 2 if it could
+    /// not be checked.
+    Audit(cli::audit::Audit),
+    /// Apply or print the schema migrations
+    #[command(subcommand)]
+    Schema(cli::schema::Schema),
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let Arguments { config, command } = Arguments::parse();
+    let result = match command {
+        Command::Serve(serve) => serve.run(&config).await,
+        Command::Audit(audit) => audit.run(&config).await,
+        Command::Schema(schema) => schema.run(&config).await,
+    };
+    hotrow::terminal::exit_code(result)
+}

@@ -1,0 +1,1 @@
+SELECT now FROM hotrow_clock

@@ -1,0 +1,1 @@
+SELECT store, deployment FROM hotrow_identity

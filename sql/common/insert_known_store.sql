@@ -1,0 +1,1 @@
+INSERT INTO hotrow_known_stores (store) VALUES ($1)

@@ -1,0 +1,1 @@
+SELECT store FROM hotrow_known_stores

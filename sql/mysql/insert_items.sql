@@ -1,0 +1,1 @@
+CALL hotrow_insert_items($1)

@@ -1,0 +1,1 @@
+SELECT 1::bigint WHERE to_regclass('hotrow_schema') IS NOT NULL

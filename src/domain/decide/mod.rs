@@ -1,0 +1,143 @@
+//! The one place where the rules live: `(snapshot, commands) -> (writes, answers)`.
+//!
+//! A refusal rests on the snapshot alone. A command that fails only because of this batch's own
+//! uncommitted writes is deferred, since those writes may yet roll back.
+
+mod admin;
+mod change;
+mod purchase;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+use super::{
+    Adjustment, Buyer, Command, Counters, Details, Event, Item, ItemNumber, Key, Order, OrderId, Outcome, Refusal,
+    Timestamp,
+};
+use purchase::Account;
+
+/// Committed state, as one statement saw it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Snapshot {
+    pub item: Item,
+    /// The owning database's clock.
+    pub now: Timestamp,
+    /// Empty unless asked for.
+    pub details: Details,
+    /// The orders of the buyers in question: all of them if the item has a limit, otherwise those
+    /// in a numbered slot and those with a key in question.
+    pub histories: Vec<Arc<Order>>,
+    /// The orders asked for by id.
+    pub orders: Vec<Arc<Order>>,
+    /// The adjustments with a key in question.
+    pub adjustments: Vec<Arc<Adjustment>>,
+}
+
+impl Snapshot {
+    pub fn of(item: Item, now: Timestamp) -> Self {
+        Self { item, now, details: Details::default(), histories: vec![], orders: vec![], adjustments: vec![] }
+    }
+}
+
+/// What to write, all or nothing, and what must still be true for it to be right.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Batch {
+    pub item: ItemNumber,
+    pub rules_revision: i64,
+    pub now: Timestamp,
+    pub delta: Counters,
+    pub placed: Vec<Arc<Order>>,
+    /// Each is one revision past the row that it replaces.
+    pub changed: Vec<Arc<Order>>,
+    pub adjustment: Option<Arc<Adjustment>>,
+    pub revised: Option<Arc<(Item, Details)>>,
+    pub events: Vec<Event>,
+}
+
+impl Batch {
+    pub fn is_empty(&self) -> bool {
+        self.events.is_empty()
+    }
+
+    /// Stock and rules change in a batch of their own, so that nothing is decided across them.
+    fn is_closed(&self) -> bool {
+        self.adjustment.is_some() || self.revised.is_some()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Refused(Refusal),
+    /// The snapshot already holds what was asked for.
+    Replayed(Outcome),
+    /// The answer, once the batch has committed.
+    Written(Outcome),
+    /// To be decided again after this batch, from a new snapshot.
+    Deferred,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Decision {
+    pub batch: Batch,
+    /// One for each command, in order.
+    pub verdicts: Vec<Verdict>,
+}
+
+/// Decides `commands` in order. New orders take consecutive ids from `first_id`.
+pub fn decide<'a>(
+    snapshot: &'a Snapshot,
+    commands: impl ExactSizeIterator<Item = &'a Command>,
+    first_id: OrderId,
+) -> Decision {
+    let item = &snapshot.item;
+    let mut round = Round {
+        snapshot,
+        first_id,
+        accounts: Account::of(&snapshot.histories),
+        orders: snapshot.orders.iter().map(|order| (order.id, order)).collect(),
+        new_keys: HashSet::default(),
+        changed: HashSet::default(),
+        batch: Batch {
+            item: item.number,
+            rules_revision: item.rules_revision,
+            now: snapshot.now,
+            delta: Counters::default(),
+            placed: vec![],
+            changed: vec![],
+            adjustment: None,
+            revised: None,
+            events: vec![],
+        },
+    };
+    round.accounts.reserve(commands.len());
+    round.new_keys.reserve(commands.len());
+    let verdicts = commands.map(|command| round.decide(command).unwrap_or_else(Verdict::Refused)).collect();
+    assert!(item.counters.available + round.batch.delta.available >= 0, "a batch took more than was available");
+    Decision { batch: round.batch, verdicts }
+}
+
+struct Round<'a> {
+    snapshot: &'a Snapshot,
+    first_id: OrderId,
+    accounts: HashMap<&'a Buyer, Account<'a>>,
+    orders: HashMap<OrderId, &'a Arc<Order>>,
+    new_keys: HashSet<(&'a Buyer, &'a Key)>,
+    changed: HashSet<OrderId>,
+    batch: Batch,
+}
+
+impl<'a> Round<'a> {
+    fn decide(&mut self, command: &'a Command) -> Result<Verdict, Refusal> {
+        match command {
+            _ if self.batch.is_closed() => Ok(Verdict::Deferred),
+            Command::Place(purchase) => self.place(purchase),
+            Command::Change(change) => self.change(change),
+            Command::Adjust(_) | Command::Revise(_) if !self.batch.is_empty() => Ok(Verdict::Deferred),
+            Command::Adjust(adjust) => self.adjust(adjust),
+            Command::Revise(patch) => self.revise(patch),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! The ledger: one entry for each write to an item. It is the audit trail, the event feed and the
+//! migrator's change log.
+
+use serde::{Deserialize, Serialize};
+use strum::{IntoStaticStr, VariantArray};
+
+use super::{Counters, Delta, Key, OrderId, Quantity, Status, Timestamp};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub version: i64,
+    pub at: Timestamp,
+    pub delta: Counters,
+    pub events: Vec<Event>,
+}
+
+/// The serialized form of this type is a stored format.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    /// The same thing happened to a run of consecutive ids: the first, and how many. A batch of
+    /// new orders is usually one run.
+    Orders(OrderEvent, i64, u32),
+    Adjusted {
+        key: Key,
+        delta: Delta,
+    },
+    /// The limit is kept so that an audit can hold each order against the limit of its time.
+    Revised {
+        previous_limit: Option<Quantity>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr, VariantArray)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", prefix = "order.")]
+pub enum OrderEvent {
+    Reserved,
+    Extended,
+    Confirmed,
+    Cancelled,
+    Expired,
+    Refunded,
+}
+
+impl OrderEvent {
+    /// The order's status after this event.
+    pub fn status(self) -> Status {
+        match self {
+            Self::Reserved | Self::Extended => Status::Reserved,
+            Self::Confirmed => Status::Confirmed,
+            Self::Cancelled => Status::Cancelled,
+            Self::Expired => Status::Expired,
+            Self::Refunded => Status::Refunded,
+        }
+    }
+}
+
+impl Event {
+    pub(super) fn append(events: &mut Vec<Self>, event: OrderEvent, order: OrderId) {
+        match events.last_mut() {
+            Some(Self::Orders(last, first, count)) if *last == event && *first + i64::from(*count) == order.0 => {
+                *count += 1;
+            }
+            _ => events.push(Self::Orders(event, order.0, 1)),
+        }
+    }
+
+    pub fn orders(&self) -> impl Iterator<Item = (OrderEvent, OrderId)> + use<> {
+        let run = match *self {
+            Self::Orders(event, first, count) => Some((event, first..first.saturating_add(count.into()))),
+            Self::Adjusted { .. } | Self::Revised { .. } => None,
+        };
+        run.into_iter().flat_map(|(event, ids)| ids.map(move |id| (event, OrderId(id))))
+    }
+
+    /// How many events of the feed this stands for.
+    pub fn count(&self) -> usize {
+        match self {
+            Self::Orders(_, _, count) => *count as usize,
+            Self::Adjusted { .. } | Self::Revised { .. } => 1,
+        }
+    }
+}
+
+impl Entry {
+    pub fn event_count(&self) -> usize {
+        self.events.iter().map(Event::count).sum()
+    }
+
+    pub fn orders(&self) -> impl Iterator<Item = (OrderEvent, OrderId)> {
+        self.events.iter().flat_map(Event::orders)
+    }
+}

@@ -1,0 +1,25 @@
+//! Items, orders, commands and the rules that bind them. No I/O, no clock, no async.
+
+mod command;
+mod decide;
+mod item;
+mod ledger;
+mod order;
+mod placement;
+mod time;
+mod values;
+
+pub mod audit;
+pub mod snowflake;
+
+pub use command::{Action, Adjust, Adjustment, Caller, Change, Command, Outcome, Purchase, Refusal, StockChange};
+pub use decide::{Batch, Decision, Snapshot, Verdict, decide};
+pub use item::{Counters, Details, Item, ItemNumber, NewItem, Patch, Phase, Rules};
+pub use ledger::{Entry, Event, OrderEvent};
+pub use order::{Order, OrderId, Slot, Status};
+pub use placement::{Placement, Role, Transition};
+pub use time::Timestamp;
+pub use values::{
+    Buyer, Currency, Delta, Description, HoldSeconds, INTEGER_MAX, Invalid, ItemId, Key, Money, Note, Quantity, Stock,
+    StoreName, Title,
+};

@@ -1,0 +1,113 @@
+//! An order and the states it passes through.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize, Serializer};
+use strum::{EnumString, IntoStaticStr, VariantArray};
+
+use super::{Buyer, Counters, Currency, Invalid, Key, Money, Note, Quantity, Timestamp};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct OrderId(pub i64);
+
+impl FromStr for OrderId {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let number = text.parse().ok().filter(|_| text.bytes().all(|byte| byte.is_ascii_digit()));
+        number.map(Self).ok_or_else(|| Invalid::new("must be the digits of an order id"))
+    }
+}
+
+impl fmt::Display for OrderId {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+impl Serialize for OrderId {
+    /// A string, because JavaScript would round the number.
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    EnumString,
+    IntoStaticStr,
+    VariantArray,
+    strum::Display,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Status {
+    Reserved,
+    Confirmed,
+    Cancelled,
+    Expired,
+    Refunded,
+}
+
+impl Status {
+    /// Whether the order's units are out of stock and count against its buyer's limit.
+    pub fn holds_units(self) -> bool {
+        matches!(self, Self::Reserved | Self::Confirmed)
+    }
+}
+
+/// An order's place in its item's one unique index, `(buyer, slot)`.
+///
+/// Two writers that decide from the same view of a buyer pick the same slot, so one of them fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Slot {
+    /// The buyer had exactly this many orders before. Guards both the limit and the key.
+    Numbered(i64),
+    /// The slot is the order's own key. Later orders of an item without a limit take one, so that
+    /// a buyer with a million orders costs no more than a buyer with one.
+    Keyed,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Order {
+    pub id: OrderId,
+    pub buyer: Buyer,
+    pub key: Key,
+    pub slot: Slot,
+    pub quantity: Quantity,
+    pub unit_price: Option<Money>,
+    pub currency: Option<Currency>,
+    /// As sent with the order. It never changes, so that a retry can be told from a reused key.
+    pub placed_reference: Option<Note>,
+    pub created_at: Timestamp,
+    /// Counts the changes to the fields below.
+    pub revision: i64,
+    pub status: Status,
+    pub confirmed_reference: Option<Note>,
+    pub updated_at: Timestamp,
+    pub expires_at: Option<Timestamp>,
+}
+
+impl Order {
+    pub fn reference(&self) -> Option<&Note> {
+        self.confirmed_reference.as_ref().or(self.placed_reference.as_ref())
+    }
+
+    /// How this order, as it stands, has shifted its item's counters.
+    pub fn effect(&self) -> Counters {
+        let units = self.quantity.get();
+        match self.status {
+            Status::Reserved => Counters { available: -units, reserved: units, sold: 0 },
+            Status::Confirmed => Counters { available: -units, reserved: 0, sold: units },
+            Status::Cancelled | Status::Expired | Status::Refunded => Counters::default(),
+        }
+    }
+}

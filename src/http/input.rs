@@ -1,0 +1,108 @@
+//! Reads bodies, query strings and headers. Whatever is wrong is named by its field.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::HeaderMap;
+use hyper::body::{Body, Incoming};
+use hyper::header::HeaderName;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::Result;
+use super::problem::{Code, Problem};
+use super::server::Request;
+use crate::domain::Key;
+
+/// Each limit holds the longest valid body, even with every character escaped.
+pub(super) const ORDER_BYTES_MAX: usize = 8 * 1024;
+pub(super) const ITEM_BYTES_MAX: usize = 128 * 1024;
+pub(super) const BATCH_BYTES_MAX: usize = 8 * 1024 * 1024;
+pub(super) const PAGE_MAX: usize = 1000;
+const PAGE_DEFAULT: usize = 100;
+const BODY_TIMEOUT: Duration = Duration::from_secs(10);
+
+static IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+static PREFER: HeaderName = HeaderName::from_static("prefer");
+
+pub(super) async fn body(body: Incoming, bytes_max: usize) -> Result<Bytes> {
+    let too_large = || Problem::new(Code::TooLarge, format!("the body must be at most {bytes_max} bytes"));
+    if body.size_hint().lower() > bytes_max as u64 {
+        return Err(too_large());
+    }
+    match tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, bytes_max).collect()).await {
+        Ok(Ok(collected)) => Ok(collected.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
+        Ok(Err(error)) => Err(Problem::invalid("body", error)),
+        Err(_) => Err(Problem::new(Code::RequestTimeout, format!("the body must arrive within {BODY_TIMEOUT:?}"))),
+    }
+}
+
+/// An empty body counts as `{}`.
+pub(super) fn json<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
+    let bytes = match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii() {
+        [] => b"{}",
+        object @ [b'{', ..] => object,
+        // serde would take an array for the fields in order.
+        _ => return Err(Problem::invalid("body", "must be a JSON object")),
+    };
+    // Tracking the path costs time, so only a body that has failed pays for it.
+    serde_json::from_slice(bytes).map_err(|error| {
+        match serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(bytes)) {
+            Err(traced) if error.is_data() => at_field("body", &traced),
+            _ => Problem::invalid("body", format_args!("is not valid JSON: {error}")),
+        }
+    })
+}
+
+pub(super) fn query<T: DeserializeOwned>(request: &Request) -> Result<T> {
+    let pairs = form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
+    serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs))
+        .map_err(|error| at_field("query", &error))
+}
+
+fn at_field<E: std::fmt::Display>(whole: &str, error: &serde_path_to_error::Error<E>) -> Problem {
+    match error.path().iter().len() {
+        0 => Problem::invalid(whole, error.inner()),
+        _ => Problem::invalid(error.path(), error.inner()),
+    }
+}
+
+pub(super) fn page_size(limit: Option<usize>) -> Result<usize> {
+    let within = Some(limit.unwrap_or(PAGE_DEFAULT)).filter(|limit| (1..=PAGE_MAX).contains(limit));
+    within.ok_or_else(|| Problem::invalid("limit", format_args!("must be from 1 to {PAGE_MAX}")))
+}
+
+pub(super) fn bad_cursor() -> Problem {
+    Problem::invalid("after", "must be a `next` that this list gave")
+}
+
+pub(super) fn idempotency_key(headers: &HeaderMap) -> Result<Key> {
+    let invalid = |reason: &dyn std::fmt::Display| Problem::invalid("Idempotency-Key", reason);
+    let mut values = headers.get_all(&IDEMPOTENCY_KEY).into_iter();
+    let (Some(value), None) = (values.next(), values.next()) else {
+        return Err(invalid(
+            &"send this header once, with a new value for each order and the same one for its retries",
+        ));
+    };
+    let text = str::from_utf8(value.as_bytes()).map_err(|_| invalid(&"must be UTF-8"))?;
+    // A structured field's string escapes as JSON does.
+    let unquoted = text.starts_with('"').then(|| serde_json::from_str::<String>(text).ok()).flatten();
+    unquoted.as_deref().unwrap_or(text).parse().map_err(|reason| invalid(&reason))
+}
+
+/// How long the client will wait, if it sent `Prefer: respond-async` (RFC 7240).
+pub(super) fn patience(headers: &HeaderMap) -> Option<Duration> {
+    let (mut is_async, mut seconds) = (false, 0);
+    for preference in
+        headers.get_all(&PREFER).iter().filter_map(|value| value.to_str().ok()).flat_map(|text| text.split([',', ';']))
+    {
+        let (name, value) = preference.split_once('=').unwrap_or((preference, ""));
+        is_async |= name.trim().eq_ignore_ascii_case("respond-async");
+        if name.trim().eq_ignore_ascii_case("wait") {
+            seconds = value.trim().trim_matches('"').parse().unwrap_or(0);
+        }
+    }
+    is_async.then(|| Duration::from_secs(seconds))
+}

@@ -1,0 +1,125 @@
+//! Which handler a method and path lead to, and who may call it.
+
+use hyper::Method;
+use hyper::header::{ALLOW, HeaderValue};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
+use super::Result;
+use super::auth::Access;
+use super::problem::{Code, Problem};
+use crate::domain::{ItemId, OrderId, Refusal};
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const SEGMENTS_MAX: usize = 6;
+
+/// A variant's name is its label in the metrics.
+#[derive(strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub(super) enum Route {
+    CreateItem,
+    ListItems,
+    GetItem(ItemId),
+    ReviseItem(ItemId),
+    AdjustStock(ItemId),
+    PlaceOrder(ItemId),
+    PlaceBatch,
+    ListOrders(ItemId),
+    GetOrder(ItemId, OrderId),
+    ChangeOrder(ItemId, OrderId, Verb),
+    ListEvents(ItemId),
+    Health,
+    Ready,
+    Metrics,
+    OpenApi,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub(super) enum Verb {
+    Confirm,
+    Cancel,
+    Refund,
+    Extend,
+}
+
+impl Route {
+    pub fn of(method: &Method, path: &str) -> Result<Self> {
+        let (mut segments, mut count) = ([""; SEGMENTS_MAX + 1], 0);
+        for (slot, segment) in segments.iter_mut().zip(path.split('/').skip(1)) {
+            (*slot, count) = (segment, count + 1);
+        }
+        let method = if method == Method::HEAD { "GET" } else { method.as_str() };
+        Self::find(method, &segments[..count])?.ok_or_else(|| Self::miss(&segments[..count]))
+    }
+
+    fn find(method: &str, segments: &[&str]) -> Result<Option<Self>> {
+        Ok(Some(match (method, segments) {
+            ("POST", ["v1", "items", item, "orders"]) => Self::PlaceOrder(item_id(item)?),
+            ("POST", ["v1", "items", item, "orders", order, verb]) => match verb.parse() {
+                Ok(verb) => Self::ChangeOrder(item_id(item)?, order_id(order)?, verb),
+                Err(_) => return Ok(None),
+            },
+            ("POST", ["v1", "order-batches"]) => Self::PlaceBatch,
+            ("GET", ["v1", "items", item, "orders"]) => Self::ListOrders(item_id(item)?),
+            ("GET", ["v1", "items", item, "orders", order]) => Self::GetOrder(item_id(item)?, order_id(order)?),
+            ("GET", ["v1", "items", item, "events"]) => Self::ListEvents(item_id(item)?),
+            ("POST", ["v1", "items", item, "adjustments"]) => Self::AdjustStock(item_id(item)?),
+            ("GET", ["v1", "items", item]) => Self::GetItem(item_id(item)?),
+            ("PATCH", ["v1", "items", item]) => Self::ReviseItem(item_id(item)?),
+            ("GET", ["v1", "items"]) => Self::ListItems,
+            ("POST", ["v1", "items"]) => Self::CreateItem,
+            ("GET", ["healthz"]) => Self::Health,
+            ("GET", ["readyz"]) => Self::Ready,
+            ("GET", ["metrics"]) => Self::Metrics,
+            ("GET", ["openapi.json"]) => Self::OpenApi,
+            _ => return Ok(None),
+        }))
+    }
+
+    fn miss(segments: &[&str]) -> Problem {
+        let methods = ["GET", "POST", "PATCH"].into_iter();
+        let allowed = methods.filter(|method| !matches!(Self::find(method, segments), Ok(None))).collect::<Vec<_>>();
+        if allowed.is_empty() {
+            return Problem::new(Code::NotFound, "there is no such route; /openapi.json lists them");
+        }
+        let allowed = allowed.join(", ");
+        Problem::new(Code::MethodNotAllowed, format!("this route takes {allowed}"))
+            .with_header(ALLOW, HeaderValue::from_str(&allowed).expect("method names are ASCII"))
+    }
+
+    pub fn access(&self) -> Access {
+        match self {
+            Self::Health | Self::Ready | Self::OpenApi => Access::Anyone,
+            Self::CreateItem | Self::ReviseItem(_) | Self::AdjustStock(_) => Access::Admin,
+            Self::ListItems
+            | Self::GetItem(_)
+            | Self::PlaceOrder(_)
+            | Self::PlaceBatch
+            | Self::ListOrders(_)
+            | Self::GetOrder(..)
+            | Self::ChangeOrder(..)
+            | Self::ListEvents(_)
+            | Self::Metrics => Access::Shop,
+        }
+    }
+}
+
+fn item_id(segment: &str) -> Result<ItemId> {
+    let text = percent_decode_str(segment).decode_utf8();
+    let text = text.map_err(|_| Problem::invalid("item", "must be percent-encoded UTF-8"))?;
+    text.parse().map_err(|invalid| Problem::invalid("item", invalid))
+}
+
+fn order_id(segment: &str) -> Result<OrderId> {
+    segment.parse().map_err(|_| Refusal::NoSuchOrder.into())
+}
+
+/// The path of an item or, with `order`, of one of its orders.
+pub(super) fn location(item: &ItemId, order: Option<OrderId>) -> HeaderValue {
+    let item = utf8_percent_encode(item.as_str(), RESERVED);
+    let path = match order {
+        Some(order) => format!("/v1/items/{item}/orders/{order}"),
+        None => format!("/v1/items/{item}"),
+    };
+    path.try_into().expect("a percent-encoded path is ASCII")
+}

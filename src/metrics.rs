@@ -1,0 +1,110 @@
+//! The Prometheus metrics. Labels come from the code or the configuration, never from a request, so
+//! the number of series is bounded.
+
+use std::time::Duration;
+
+use prometheus_client::encoding::{EncodeLabelSet, prometheus_text};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+use crate::domain::StoreName;
+
+type Labels<const COUNT: usize, Value = String> = [(&'static str, Value); COUNT];
+type Histograms<Set> = Family<Set, Histogram, fn() -> Histogram>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct Answer {
+    route: &'static str,
+    outcome: &'static str,
+}
+
+pub struct Metrics {
+    registry: Registry,
+    requests: Family<Answer, Counter>,
+    latency: Histograms<Labels<1, &'static str>>,
+    statements: Family<Labels<2>, Counter>,
+    pool_waits: Histograms<Labels<1>>,
+    store_up: Family<Labels<1>, Gauge>,
+    retries: Family<Labels<1, &'static str>, Counter>,
+    pub orders_placed: Counter,
+    pub holds_expired: Counter,
+    pub batch_size: Histogram,
+    pub lanes: Gauge,
+    pub queued: Gauge,
+    pub lane_depth_max: Gauge,
+    pub lane_panics: Counter,
+}
+
+fn seconds() -> Histogram {
+    Histogram::new(exponential_buckets(0.000_25, 2.0, 16))
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let mut registry = Registry::with_prefix("hotrow");
+        macro_rules! register {
+            ($name:literal, $help:literal, $metric:expr) => {{
+                let metric = $metric;
+                registry.register($name, $help, Clone::clone(&metric));
+                metric
+            }};
+        }
+        Self {
+            requests: register!("requests", "HTTP requests answered", Family::default()),
+            latency: register!("request_seconds", "Time to answer", Histograms::new_with_constructor(seconds)),
+            statements: register!("store_statements", "Statements sent", Family::default()),
+            pool_waits: register!(
+                "pool_wait_seconds",
+                "Time to get a connection",
+                Histograms::new_with_constructor(seconds)
+            ),
+            store_up: register!("store_up", "Whether the store answered its last probe", Family::default()),
+            retries: register!("retries", "Rounds of a lane that failed and were tried again", Family::default()),
+            orders_placed: register!("orders_placed", "New orders committed", Counter::default()),
+            holds_expired: register!("holds_expired", "Holds that this instance expired", Counter::default()),
+            batch_size: register!(
+                "batch_size",
+                "Writes in a commit",
+                Histogram::new(exponential_buckets(1.0, 2.0, 12))
+            ),
+            lanes: register!("lanes", "Items that have a lane", Gauge::default()),
+            queued: register!("queued_requests", "Requests in all lanes", Gauge::default()),
+            lane_depth_max: register!("lane_depth_max", "Requests waiting in the deepest lane", Gauge::default()),
+            lane_panics: register!("lane_panics", "Rounds of a lane that ended in a bug", Counter::default()),
+            registry,
+        }
+    }
+}
+
+impl Metrics {
+    pub fn answered(&self, route: &'static str, outcome: &'static str, took: Duration) {
+        self.requests.get_or_create(&Answer { route, outcome }).inc();
+        self.latency.get_or_create(&[("route", route)]).observe(took.as_secs_f64());
+    }
+
+    pub fn retried(&self, cause: &'static str) {
+        self.retries.get_or_create(&[("cause", cause)]).inc();
+    }
+
+    pub fn statements(&self, store: &StoreName, statement: &str) -> Counter {
+        self.statements.get_or_create_owned(&[("store", store.to_string()), ("statement", statement.into())])
+    }
+
+    pub fn pool_waits(&self, store: &StoreName) -> Histogram {
+        self.pool_waits.get_or_create_owned(&[("store", store.to_string())])
+    }
+
+    pub fn store_up(&self, store: &StoreName) -> Gauge {
+        self.store_up.get_or_create_owned(&[("store", store.to_string())])
+    }
+
+    /// In Prometheus's text format.
+    pub fn text(&self) -> String {
+        let mut text = String::new();
+        prometheus_text::encode(&mut text, &self.registry).expect("writing to a string cannot fail");
+        text
+    }
+}

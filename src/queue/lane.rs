@@ -1,0 +1,173 @@
+//! One item's queue: who waits, who gets in, and who goes next.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::memory::Memory;
+use super::ticket::{Room, Ticket};
+use super::{Failure, QueueSettings};
+use crate::domain::{Action, Change, Command, ItemId};
+
+/// The most purchases in a batch, and the most changes.
+pub(super) const BATCH_MAX: usize = 2048;
+/// A lane no deeper than this still gets in when deep lanes have filled their part of the room.
+const SHALLOW: usize = 16;
+
+/// Each kind has its own FIFO and its own bound, so a storm of orders cannot shut out a payment.
+#[derive(Clone, Copy)]
+enum Kind {
+    Change,
+    Purchase,
+    Expiry,
+    Admin,
+}
+
+/// What may share a batch. These take turns.
+const TURNS: [&[Kind]; 3] = [&[Kind::Change, Kind::Purchase], &[Kind::Expiry], &[Kind::Admin]];
+
+impl Kind {
+    fn of(command: &Command) -> Self {
+        match command {
+            Command::Place(_) => Self::Purchase,
+            Command::Change(Change { action: Action::Expire, .. }) => Self::Expiry,
+            Command::Change(_) => Self::Change,
+            Command::Adjust(_) | Command::Revise(_) => Self::Admin,
+        }
+    }
+}
+
+pub(super) struct Lane {
+    pub item: ItemId,
+    pub memory: Mutex<Memory>,
+    /// Caps the item's commits in flight.
+    permits: Arc<Semaphore>,
+    depth_max: usize,
+    state: Mutex<State>,
+}
+
+struct State {
+    waiting: [VecDeque<Ticket>; 4],
+    turn: usize,
+    room: Arc<Room>,
+    /// The buyers in flight. Kept only where several batches can be.
+    busy: Option<HashSet<u32>>,
+    usage: Usage,
+}
+
+/// Since the last sample.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Usage {
+    pub requests: u64,
+    pub commits: u64,
+    pub writes: u64,
+}
+
+/// The right to run rounds, and the buyers that its current batch keeps from other batches.
+pub(super) struct Permit {
+    _permit: OwnedSemaphorePermit,
+    buyers: Vec<u32>,
+}
+
+impl Lane {
+    pub fn new(item: ItemId, room: Arc<Room>, settings: &QueueSettings) -> Arc<Self> {
+        let busy = (settings.width.get() > 1).then(HashSet::default);
+        Arc::new(Self {
+            item,
+            memory: Mutex::default(),
+            permits: Arc::new(Semaphore::new(settings.width.get())),
+            depth_max: settings.lane_depth.get(),
+            state: Mutex::new(State { waiting: Default::default(), turn: 0, room, busy, usage: Usage::default() }),
+        })
+    }
+
+    /// Queues the ticket, or answers it if there is no room. With a permit, the caller starts a worker.
+    pub fn admit(&self, mut ticket: Ticket) -> Option<Permit> {
+        let kind = Kind::of(&ticket.command) as usize;
+        let mut state = self.state.lock();
+        state.usage.requests += 1;
+        let depth = state.waiting[kind].len();
+        if depth < self.depth_max {
+            ticket.seat = state.room.seat(depth < SHALLOW || !ticket.is_purchase());
+        }
+        if ticket.seat.is_none() {
+            drop(state);
+            ticket.answer(Err(Failure::Overloaded));
+            return None;
+        }
+        state.waiting[kind].push_back(ticket);
+        self.permits.clone().try_acquire_owned().ok().map(|permit| Permit { _permit: permit, buyers: vec![] })
+    }
+
+    /// The next batch. If there is none, the permit is given up under the same lock that `admit` takes,
+    /// so no ticket is left without a worker.
+    pub fn take(&self, mut permit: Permit, limit: usize) -> Option<(Permit, Vec<Ticket>)> {
+        let state = &mut *self.state.lock();
+        if let Some(busy) = &mut state.busy {
+            permit.buyers.drain(..).for_each(|buyer| _ = busy.remove(&buyer));
+        }
+        let mut batch = vec![];
+        for _ in TURNS {
+            state.turn = (state.turn + 1) % TURNS.len();
+            for &kind in TURNS[state.turn] {
+                let waiting = &mut state.waiting[kind as usize];
+                match (kind, &mut state.busy) {
+                    (Kind::Admin, _) => batch.extend(waiting.pop_front()),
+                    (Kind::Purchase, Some(busy)) => take_free_buyers(waiting, busy, limit, &mut permit, &mut batch),
+                    _ => batch.extend(waiting.drain(..limit.min(waiting.len()))),
+                }
+            }
+            if !batch.is_empty() {
+                return Some((permit, batch));
+            }
+        }
+        drop(permit);
+        None
+    }
+
+    /// Returns tickets to the head of the lane, in their order.
+    pub fn put_back(&self, tickets: Vec<Ticket>) {
+        let mut state = self.state.lock();
+        for ticket in tickets.into_iter().rev() {
+            state.waiting[Kind::of(&ticket.command) as usize].push_front(ticket);
+        }
+    }
+
+    pub fn move_to(&self, room: &Arc<Room>) {
+        self.state.lock().room = room.clone();
+    }
+
+    pub fn note_commit(&self, writes: usize) {
+        let usage = &mut self.state.lock().usage;
+        usage.commits += 1;
+        usage.writes += writes as u64;
+    }
+
+    pub fn is_cold(&self) -> bool {
+        self.state.lock().usage.requests <= 2
+    }
+
+    /// The usage since the last sample, and the depth now.
+    pub fn sample(&self) -> (Usage, usize) {
+        let mut state = self.state.lock();
+        (std::mem::take(&mut state.usage), state.waiting.iter().map(VecDeque::len).sum())
+    }
+}
+
+fn take_free_buyers(
+    waiting: &mut VecDeque<Ticket>,
+    busy: &mut HashSet<u32>,
+    limit: usize,
+    permit: &mut Permit,
+    batch: &mut Vec<Ticket>,
+) {
+    let head = waiting.drain(..limit.min(waiting.len()));
+    let (held_up, free): (Vec<_>, Vec<_>) = head.partition(|ticket| busy.contains(&ticket.buyer_hash));
+    held_up.into_iter().rev().for_each(|ticket| waiting.push_front(ticket));
+    permit.buyers.extend(free.iter().map(|ticket| ticket.buyer_hash));
+    busy.extend(&permit.buyers);
+    batch.extend(free);
+}

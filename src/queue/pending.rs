@@ -1,0 +1,71 @@
+//! Orders whose clients would rather poll than wait.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::Shared;
+use quick_cache::sync::Cache;
+
+use super::{Answer, Queue, Receipt};
+use crate::domain::{Buyer, Command, ItemId, Key, Purchase};
+
+/// Forgetting a request is safe. Its client's next poll merely takes a new place.
+const PENDING_MAX: usize = 65_536;
+
+/// The requests that were, or may be, told "queued" and have not had their final answer.
+pub(super) struct Pending(Cache<(ItemId, Buyer, Key), Shared<Receipt>>);
+
+impl Default for Pending {
+    fn default() -> Self {
+        Self(Cache::new(PENDING_MAX))
+    }
+}
+
+impl Queue {
+    /// Places an order. `None` means that `patience` ran out and the order keeps its place.
+    ///
+    /// A repeat waits on the earlier request instead of taking a second place. When that is decided,
+    /// the repeat asks once more and waits for the answer however impatient it is: so polling always
+    /// ends, and a refusal still rests on a read made after the request that gets it.
+    pub async fn place(
+        self: &Arc<Self>,
+        item: &ItemId,
+        purchase: Purchase,
+        patience: Option<Duration>,
+    ) -> Option<Answer> {
+        let pending = &self.pending.0;
+        if patience.is_none() && pending.is_empty() {
+            return Some(self.submit(item, Command::Place(purchase)).await);
+        }
+        // Boxed, so that the plain path above keeps a small future.
+        Box::pin(self.place_or_join(item, purchase, patience)).await
+    }
+
+    async fn place_or_join(
+        self: &Arc<Self>,
+        item: &ItemId,
+        purchase: Purchase,
+        patience: Option<Duration>,
+    ) -> Option<Answer> {
+        let pending = &self.pending.0;
+        let name = (item.clone(), purchase.buyer.clone(), purchase.key.clone());
+        let mut command = Some(Command::Place(purchase));
+        let first = match patience {
+            Some(_) => {
+                let submit = || command.take().map(|command| self.submit(item, command).shared()).ok_or(());
+                pending.get_or_insert_with(&name, submit).ok()
+            }
+            None => pending.get(&name),
+        };
+        let mut answer = None;
+        if let Some(first) = first {
+            answer = Some(tokio::time::timeout(patience.unwrap_or(Duration::MAX), first).await.ok()?);
+            pending.remove(&name);
+        }
+        match command {
+            Some(repeat) => Some(self.submit(item, repeat).await),
+            None => answer,
+        }
+    }
+}

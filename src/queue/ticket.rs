@@ -1,0 +1,109 @@
+//! A command waiting for its answer.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use crate::domain::{Command, Outcome, Refusal, StoreName};
+
+pub type Answer = Result<Success, Failure>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Success {
+    pub outcome: Outcome,
+    /// Whether an earlier request did the work.
+    pub replayed: bool,
+    pub store: StoreName,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Failure {
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error("too many requests are waiting; nothing was written")]
+    Overloaded,
+    #[error("the item's store did not take the request; nothing was written")]
+    Unavailable,
+    #[error("the store did not say whether the write was committed; send the same request again")]
+    OutcomeUnknown,
+}
+
+pub struct Receipt(oneshot::Receiver<Answer>);
+
+impl Future for Receipt {
+    type Output = Answer;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Answer> {
+        // Only a panic or the end of the process drops a ticket unanswered.
+        Pin::new(&mut self.0).poll(context).map(|answer| answer.unwrap_or(Err(Failure::OutcomeUnknown)))
+    }
+}
+
+pub(super) struct Ticket {
+    pub command: Command,
+    pub buyer_hash: u32,
+    pub deadline: Instant,
+    /// It was in a commit that may have taken effect, or may yet.
+    pub in_doubt: bool,
+    pub seat: Option<Seat>,
+    reply: oneshot::Sender<Answer>,
+}
+
+impl Ticket {
+    pub fn new(command: Command, buyer_hash: u32, timeout: Duration) -> (Self, Receipt) {
+        let (reply, receipt) = oneshot::channel();
+        let deadline = Instant::now() + timeout;
+        (Self { command, buyer_hash, deadline, in_doubt: false, seat: None, reply }, Receipt(receipt))
+    }
+
+    pub fn is_purchase(&self) -> bool {
+        matches!(self.command, Command::Place(_))
+    }
+
+    /// A ticket in doubt ends as a success or as unknown, never as a refusal.
+    pub fn answer(self, answer: Answer) {
+        let answer = match answer {
+            Ok(success) if self.in_doubt => Ok(Success { replayed: false, ..success }),
+            Err(_) if self.in_doubt => Err(Failure::OutcomeUnknown),
+            certain => certain,
+        };
+        // The client may have left.
+        drop(self.reply.send(answer));
+    }
+}
+
+/// Counts the tickets that wait for one store.
+pub(super) struct Room {
+    taken: AtomicUsize,
+    seats: usize,
+}
+
+impl Room {
+    pub fn new(seats: usize) -> Arc<Self> {
+        Arc::new(Self { taken: AtomicUsize::new(0), seats })
+    }
+
+    pub fn taken(&self) -> usize {
+        self.taken.load(Relaxed)
+    }
+
+    /// The last quarter of the seats is for `privileged` tickets only.
+    pub fn seat(self: &Arc<Self>, privileged: bool) -> Option<Seat> {
+        let limit = if privileged { self.seats } else { self.seats - self.seats / 4 };
+        let (taken, seat) = (self.taken.fetch_add(1, Relaxed), Seat(self.clone()));
+        (taken < limit).then_some(seat)
+    }
+}
+
+pub(super) struct Seat(Arc<Room>);
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.0.taken.fetch_sub(1, Relaxed);
+    }
+}

@@ -1,0 +1,178 @@
+//! The MySQL and MariaDB adapter. With several hosts in the URL, it stays with one until that fails.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use deadpool::managed::{Manager, Metrics, RecycleResult};
+use mysql_async::prelude::Queryable;
+use mysql_async::{Conn, DriverError, Error, IoError, Opts, OptsBuilder, Params, SslOpts, Value};
+
+use super::error::with_causes;
+use super::pool::{Adapter, Database, Options};
+use super::settings::{Endpoint, TLS_ADVICE};
+use super::sql::MYSQL_DELIMITER;
+use super::value::{Cell, Param, Reply, Row};
+use super::{Dialect, Result, StoreError};
+
+/// The driver notices a closed connection only by using it.
+const PING_AFTER: Duration = Duration::from_secs(5);
+const PROCEDURE_EXISTS: u16 = 1304;
+
+struct Mysql {
+    hosts: Vec<Opts>,
+    current: AtomicUsize,
+    connect_timeout: Duration,
+}
+
+pub(super) fn open(endpoint: &Endpoint, options: Options) -> Result<Arc<dyn Database>, String> {
+    let parse = |url: String| Opts::from_url(&url).map_err(|error| format!("url: {error}"));
+    let hosts = one_url_per_host(&endpoint.url).map(parse).collect::<Result<Vec<_>, _>>()?;
+    if hosts.iter().any(|host| host.db_name().is_none()) {
+        return Err("url: must end in the name of a database, as in mysql://shop@db2/shop".into());
+    }
+    let networked = hosts.iter().filter(|host| host.socket().is_none());
+    let tls = endpoint.trusted_roots(networked.map(Opts::ip_or_hostname))?.map(|roots| {
+        let roots = roots.into_iter().map(|root| root.to_vec().into()).collect();
+        SslOpts::default().with_root_certs(roots).with_disable_built_in_roots(true)
+    });
+    let configure = |host: Opts| {
+        let password = endpoint.password.clone().or(host.pass().map(Into::into));
+        OptsBuilder::from_opts(host)
+            .pass(password)
+            .ssl_opts(tls.clone())
+            // Otherwise the driver reconnects to whatever local socket the server names.
+            .prefer_socket(false)
+            .client_found_rows(true)
+            .tcp_keepalive(Some(Duration::from_secs(30)))
+            .init(vec![Dialect::Mysql.file("session")])
+            .stmt_cache_size(64)
+            .into()
+    };
+    let hosts: Vec<Opts> = hosts.into_iter().map(configure).collect();
+    let (count, connect_timeout) = (hosts.len(), options.settings.connect_timeout);
+    options.pool(Mysql { hosts, current: AtomicUsize::new(0), connect_timeout }, count)
+}
+
+fn one_url_per_host(url: &str) -> impl Iterator<Item = String> {
+    let start = "mysql://".len();
+    let end = url[start..].find(['/', '?']).map_or(url.len(), |length| start + length);
+    let start = url[..end].rfind('@').map_or(start, |at| at + 1);
+    url[start..end].split(',').map(move |host| format!("{}{host}{}", &url[..start], &url[end..]))
+}
+
+async fn connect(host: &Opts) -> Result<Conn, Error> {
+    let mut connection = Conn::new(host.clone()).await?;
+    let galera: Option<(String, String)> = connection.query_first("SHOW VARIABLES LIKE 'wsrep_on'").await?;
+    if galera.is_some_and(|(_, value)| value == "ON") {
+        // A Galera node reads from the past unless told to catch up first. The query proves that this
+        // node is in the primary component.
+        connection
+            .query_drop("SET SESSION wsrep_sync_wait = 1; SELECT COUNT(*) FROM information_schema.engines")
+            .await?;
+    }
+    Ok(connection)
+}
+
+impl Manager for Mysql {
+    type Type = Conn;
+    type Error = Error;
+
+    async fn create(&self) -> Result<Conn, Error> {
+        let first = self.current.load(Relaxed);
+        let mut failure = Error::from(std::io::Error::from(std::io::ErrorKind::TimedOut));
+        for index in (first..self.hosts.len()).chain(0..first) {
+            self.current.store(index, Relaxed);
+            match tokio::time::timeout(self.connect_timeout, connect(&self.hosts[index])).await {
+                Ok(Ok(connection)) => return Ok(connection),
+                Ok(Err(error)) => failure = error,
+                Err(_) => {}
+            }
+        }
+        Err(failure)
+    }
+
+    async fn recycle(&self, connection: &mut Conn, metrics: &Metrics) -> RecycleResult<Error> {
+        if metrics.last_used() > PING_AFTER {
+            connection.ping().await?;
+        }
+        Ok(())
+    }
+}
+
+impl Adapter for Mysql {
+    fn translate(sql: String) -> String {
+        ('1'..='9').fold(sql, |sql, digit| sql.replace(&format!("${digit}"), &format!(":p{digit}")))
+    }
+
+    fn connect_error(error: Error) -> StoreError {
+        let cause = with_causes(&error);
+        match &error {
+            Error::Server(refusal) if matches!(&*refusal.state, "28000" | "42000") => StoreError::Rejected(cause),
+            Error::Io(IoError::Io(io)) if !io.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()) => {
+                StoreError::Unavailable(cause)
+            }
+            Error::Io(_) | Error::Driver(DriverError::NoClientSslFlagFromServer) => {
+                StoreError::Rejected(format!("{cause}; {TLS_ADVICE}"))
+            }
+            _ => StoreError::Unavailable(cause),
+        }
+    }
+
+    async fn run(connection: &mut Conn, sql: &str, params: &[Param<'_>]) -> Result<Reply> {
+        let named = params.iter().enumerate().map(|(index, param)| {
+            let value = match param {
+                Param::Int(number) => Value::from(*number),
+                Param::Text(text) => Value::from(*text),
+                Param::Table(table) => Value::from(table.json()),
+            };
+            (format!("p{}", index + 1).into_bytes(), value)
+        });
+        let params = if params.is_empty() { Params::Empty } else { Params::Named(named.collect()) };
+        let mut result = connection.exec_iter(sql, params).await.map_err(translate)?;
+        let rows = result.map(cells).await.map_err(translate)?;
+        // A procedure's rows come before its COMMIT, whose verdict is the last result.
+        result.drop_result().await.map_err(translate)?;
+        Ok(Reply { rows: rows.into_iter().collect::<Result<_>>()?, affected: connection.affected_rows() })
+    }
+
+    async fn migrate(connection: &mut Conn, script: &str) -> Result<()> {
+        for statement in script.split_terminator(MYSQL_DELIMITER) {
+            match connection.query_drop(statement).await {
+                // CREATE PROCEDURE has no IF NOT EXISTS before MySQL 8.0.29.
+                Err(Error::Server(refusal)) if refusal.code == PROCEDURE_EXISTS => {}
+                other => other.map_err(translate)?,
+            }
+        }
+        Ok(())
+    }
+}
+
+fn cells(row: mysql_async::Row) -> Result<Row> {
+    let cell = |value| match value {
+        Value::NULL => Ok(Cell::Null),
+        Value::Int(number) => Ok(Cell::Int(number)),
+        Value::Bytes(bytes) => Cell::utf8(&bytes),
+        other => Err(StoreError::Corrupt(format!("unexpected value {other:?}"))),
+    };
+    row.unwrap().into_iter().map(cell).collect::<Result<_>>().map(Row::new)
+}
+
+/// Only errors that are known to precede the commit count as "nothing was written".
+fn translate(error: Error) -> StoreError {
+    const LOCK_WAIT_TIMEOUT: u16 = 1205;
+    const READ_ONLY: u16 = 1290;
+    const NO_PRIVILEGE_IN_VIEW: u16 = 1356;
+    const STATEMENT_BINLOG_FORMAT: u16 = 1665;
+    const CHECK_VIOLATED: u16 = 3819;
+    let Error::Server(refusal) = &error else { return StoreError::Unknown(with_causes(&error)) };
+    let message = format!("{} ({})", refusal.message, refusal.code);
+    match (refusal.code, refusal.state.get(..2).unwrap_or_default()) {
+        // Class 40 is a deadlock, which is also how Galera reports a failed certification.
+        (CHECK_VIOLATED, _) | (_, "HR" | "23" | "40") => StoreError::Conflict,
+        (LOCK_WAIT_TIMEOUT, _) => StoreError::Locked,
+        (READ_ONLY, _) => StoreError::Unavailable(message),
+        (STATEMENT_BINLOG_FORMAT | NO_PRIVILEGE_IN_VIEW, _) | (_, "21" | "22" | "42") => StoreError::Rejected(message),
+        _ => StoreError::Unknown(message),
+    }
+}

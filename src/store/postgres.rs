@@ -1,0 +1,118 @@
+//! The PostgreSQL adapter. It keeps no session state and names no statement, so it works behind
+//! PgBouncer in transaction mode.
+
+use std::error::Error as _;
+use std::pin::pin;
+use std::sync::Arc;
+
+use deadpool_postgres::{ClientWrapper, Manager};
+use futures_util::TryStreamExt;
+use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
+use tokio_postgres::error::{Severity, SqlState};
+use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{Config, Error};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::error::with_causes;
+use super::pool::{Adapter, Database, Options};
+use super::settings::{Endpoint, TLS_ADVICE};
+use super::value::{Cell, Column, Param, Reply, Row};
+use super::{Result, StoreError};
+
+pub(super) fn open(endpoint: &Endpoint, options: Options) -> Result<Arc<dyn Database>, String> {
+    let mut config: Config = endpoint.url.parse().map_err(|error| format!("url: {}", with_causes(&error)))?;
+    let names = config.get_hosts().iter().filter_map(|host| match host {
+        Host::Tcp(name) => Some(name.clone()),
+        _ => None,
+    });
+    let hosts: Vec<_> = names.chain(config.get_hostaddrs().iter().map(ToString::to_string)).collect();
+    let roots = endpoint.trusted_roots(hosts.iter().map(String::as_str))?;
+    config.ssl_mode(if roots.is_some() { SslMode::Require } else { SslMode::Disable });
+    config.connect_timeout(options.settings.connect_timeout);
+    // A standby would answer from the past.
+    config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+    if config.get_application_name().is_none() {
+        config.application_name("hotrow");
+    }
+    if let Some(password) = &endpoint.password {
+        config.password(password);
+    }
+
+    let mut authorities = rustls::RootCertStore::empty();
+    authorities.add_parsable_certificates(roots.unwrap_or_default());
+    let tls = rustls::ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
+        .with_safe_default_protocol_versions()
+        .map_err(|error| error.to_string())?
+        .with_root_certificates(authorities)
+        .with_no_client_auth();
+    options.pool(Manager::new(config, MakeRustlsConnect::new(tls)), hosts.len().max(1))
+}
+
+impl Adapter for Manager {
+    fn connect_error(error: Error) -> StoreError {
+        let cause = with_causes(&error);
+        let io = error.source().and_then(|source| source.downcast_ref::<std::io::Error>());
+        match (error.code().map(|code| &code.code()[..2]), io) {
+            (Some("28" | "3D" | "42"), _) => StoreError::Rejected(cause),
+            (None, Some(io)) if io.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()) => {
+                StoreError::Rejected(format!("{cause}; {TLS_ADVICE}"))
+            }
+            // The driver gives this case no type of its own. Only the advice depends on the text.
+            (None, None) if cause.contains("TLS") => StoreError::Unavailable(format!("{cause}; {TLS_ADVICE}")),
+            _ => StoreError::Unavailable(cause),
+        }
+    }
+
+    async fn run(client: &mut ClientWrapper, sql: &str, params: &[Param<'_>]) -> Result<Reply> {
+        let mut typed: Vec<(&(dyn ToSql + Sync), Type)> = Vec::with_capacity(40);
+        for param in params {
+            match param {
+                Param::Int(number) => typed.push((number, Type::INT8)),
+                Param::Text(text) => typed.push((text, Type::TEXT)),
+                Param::Table(table) => typed.extend(table.columns.iter().map(|column| match column {
+                    Column::Ints(ints) => (ints as _, Type::INT8_ARRAY),
+                    Column::Texts(texts) => (texts as _, Type::TEXT_ARRAY),
+                })),
+            }
+        }
+        let mut stream = pin!(client.query_typed_raw(sql, typed).await.map_err(translate)?);
+        let mut rows = vec![];
+        // Rows can arrive before the commit. The stream ends only after it.
+        while let Some(row) = stream.try_next().await.map_err(translate)? {
+            rows.push(cells(&row).map_err(|error| StoreError::Corrupt(with_causes(&error)))?);
+        }
+        Ok(Reply { rows, affected: stream.rows_affected().unwrap_or(0) })
+    }
+
+    async fn migrate(client: &mut ClientWrapper, script: &str) -> Result<()> {
+        client.batch_execute(script).await.map_err(translate)
+    }
+}
+
+fn cells(row: &tokio_postgres::Row) -> Result<Row, Error> {
+    let mut cells = Vec::with_capacity(row.len());
+    for (index, column) in row.columns().iter().enumerate() {
+        let cell = match *column.type_() {
+            Type::INT8 => row.try_get::<_, Option<i64>>(index)?.map(Cell::Int),
+            _ => row.try_get::<_, Option<&str>>(index)?.map(|text| Cell::Text(text.into())),
+        };
+        cells.push(cell.unwrap_or(Cell::Null));
+    }
+    Ok(Row::new(cells))
+}
+
+/// An ERROR from the server means a rollback. Anything else, a FATAL or a pooler's lost link
+/// included, may have come after the commit.
+fn translate(error: Error) -> StoreError {
+    let Some(refusal) = error.as_db_error().filter(|refusal| refusal.parsed_severity() == Some(Severity::Error)) else {
+        return StoreError::Unknown(with_causes(&error));
+    };
+    let (code, message) = (refusal.code(), format!("{} ({})", refusal.message(), refusal.code().code()));
+    match &code.code()[..2] {
+        "HR" | "23" | "40" if *code != SqlState::T_R_STATEMENT_COMPLETION_UNKNOWN => StoreError::Conflict,
+        _ if *code == SqlState::LOCK_NOT_AVAILABLE => StoreError::Locked,
+        "25" | "53" => StoreError::Unavailable(message),
+        "08" | "40" | "57" | "58" | "XX" => StoreError::Unknown(message),
+        _ => StoreError::Rejected(message),
+    }
+}
