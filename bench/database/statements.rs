@@ -1,0 +1,54 @@
+//! The files under `bench/sql/`, by name. All write parameters as `$1`; where MySQL runs a
+//! statement, they must appear in order and once each.
+
+use super::Dialect;
+
+pub struct Statement {
+    pub name: &'static str,
+    postgres: &'static str,
+    mysql: &'static str,
+}
+
+impl Statement {
+    pub fn text(&self, dialect: Dialect) -> &'static str {
+        match dialect {
+            Dialect::Postgres => self.postgres,
+            Dialect::MySql => self.mysql,
+        }
+    }
+}
+
+macro_rules! statements {
+    ($postgres:literal, $mysql:literal: $($constant:ident = $name:literal),* $(,)?) => {$(
+        pub static $constant: Statement = Statement {
+            name: $name,
+            postgres: include_str!(concat!("../sql/", $postgres, "/", $name, ".sql")),
+            mysql: include_str!(concat!("../sql/", $mysql, "/", $name, ".sql")),
+        };
+    )*};
+}
+
+statements! { "common", "common":
+    INSERT_ORDER = "insert_order",
+    LIST_ORDERS = "list_orders",
+    LIST_STOCK = "list_stock",
+    LIST_UNITS = "list_units",
+    LOCK_ITEM = "lock_item",
+    LOOK = "look",
+    LOOK_AT_UNITS = "look_at_units",
+    SET_STOCK = "set_stock",
+}
+
+statements! { "postgres", "mysql":
+    ANALYZE_UNITS = "analyze_units",
+    CREATE_SCRATCH = "create_scratch",
+    DROP_SCRATCH = "drop_scratch",
+    INSERT_ITEMS = "insert_items",
+    INSERT_ORDERS = "insert_orders",
+    INSERT_UNITS = "insert_units",
+    SCHEMA = "schema",
+    SELL = "sell",
+    SELL_UNIT = "sell_unit",
+    SESSION = "session",
+    SETTINGS = "settings",
+}

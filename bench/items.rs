@@ -1,0 +1,71 @@
+//! The items that a workload sells.
+
+use serde::Serialize;
+
+use crate::load::wire::Text;
+
+/// More than any run can sell.
+pub const AMPLE_STOCK: u64 = 1_000_000_000;
+pub const PRICE: i64 = 4999;
+pub const CURRENCY: &str = "USD";
+
+/// `count` items alike, named `PREFIX-0`, `PREFIX-1` and so on. Serializes as hotrow's new item, less the id.
+#[derive(Clone, Serialize)]
+pub struct Items {
+    #[serde(skip)]
+    pub prefix: String,
+    #[serde(skip)]
+    pub count: u32,
+    pub stock: u64,
+    pub price: i64,
+    pub currency: &'static str,
+    pub per_buyer_limit: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub store: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold_seconds: Option<u64>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub public: bool,
+}
+
+impl Items {
+    pub fn one(prefix: &str, stock: u64) -> Self {
+        Self {
+            prefix: prefix.to_owned(),
+            count: 1,
+            stock,
+            price: PRICE,
+            currency: CURRENCY,
+            per_buyer_limit: 1,
+            store: None,
+            hold_seconds: None,
+            public: false,
+        }
+    }
+
+    /// One item in the store for hot items.
+    pub fn hot(prefix: &str, stock: u64) -> Self {
+        Self { store: Some("hot".into()), ..Self::one(prefix, stock) }
+    }
+
+    pub fn catalogue(count: u32) -> Self {
+        Self { count, ..Self::one("sku", AMPLE_STOCK) }
+    }
+
+    pub fn write_id<'a>(&self, index: u32, text: &'a mut Text) -> &'a mut Text {
+        text.push(&self.prefix).push("-").number(index.into())
+    }
+
+    pub fn id(&self, index: u32) -> String {
+        self.write_id(index, &mut Text::default()).to_text()
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = String> {
+        (0..self.count).map(|index| self.id(index))
+    }
+
+    pub fn index_of(&self, id: &str) -> Option<usize> {
+        let index: u32 = id.strip_prefix(&self.prefix)?.strip_prefix('-')?.parse().ok()?;
+        (index < self.count).then_some(index as usize)
+    }
+}

@@ -1,0 +1,269 @@
+//! One thread of the generator: its sockets, and the schedule that it shares with the others.
+
+use std::collections::VecDeque;
+use std::io::{self, ErrorKind, Write};
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use mio::net::TcpStream;
+use mio::{Events, Interest, Poll, Token};
+
+use super::tally::{Click, NO_ANSWER, Tally, UNSENT};
+use super::traffic::Traffic;
+use super::wire::{Inbox, Request};
+use super::{Endpoint, Pace};
+use crate::terminal;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
+/// How often the loop shows progress and looks for an interrupt and for lost answers.
+const TICK: Duration = Duration::from_millis(100);
+/// The poller rounds its time-out up to this, which would make an open loop's requests late.
+const POLL_RESOLUTION: Duration = Duration::from_millis(1);
+const NAP: Duration = Duration::from_micros(100);
+/// An open loop has this long after its end to send what fell due before it.
+const CATCH_UP: Duration = Duration::from_millis(250);
+
+pub struct Phase<'a> {
+    pub traffic: &'a dyn Traffic,
+    pub pace: Pace<'a>,
+    pub start: Instant,
+    pub sent: AtomicU64,
+}
+
+enum Turn {
+    /// Send a request, and count its latency from this instant.
+    Send(Instant),
+    Wait(Duration),
+    Over,
+}
+
+impl Phase<'_> {
+    fn stopped(&self) -> bool {
+        self.pace.stop.is_some_and(|stop| stop.load(Relaxed))
+    }
+
+    /// When an open loop intends to send its request of this number, from the start.
+    fn due(&self, number: u64) -> Option<Duration> {
+        self.pace.rate.map(|rate| Duration::try_from_secs_f64(number as f64 / rate).unwrap_or(Duration::MAX))
+    }
+
+    fn claim_turn(&self) -> Turn {
+        let elapsed = self.start.elapsed();
+        loop {
+            let number = self.sent.load(Relaxed);
+            let due = self.due(number).unwrap_or(elapsed);
+            let out_of_time = due >= self.pace.duration || elapsed >= self.pace.duration + CATCH_UP;
+            if out_of_time || number >= self.pace.requests || self.stopped() {
+                return Turn::Over;
+            }
+            if due > elapsed {
+                return Turn::Wait(due - elapsed);
+            }
+            if self.sent.compare_exchange_weak(number, number + 1, Relaxed, Relaxed).is_ok() {
+                return Turn::Send(self.start + due);
+            }
+        }
+    }
+
+    /// Leaving out what a slow server kept us from sending would flatter its latency.
+    pub fn count_unsent(&self, tally: &mut Tally) {
+        if self.stopped() {
+            return;
+        }
+        let dues = (self.sent.load(Relaxed)..self.pace.requests).map_while(|number| self.due(number));
+        for due in dues.take_while(|due| *due < self.pace.duration) {
+            tally.outcomes.add_errors(UNSENT, 1);
+            tally.add_latency(tally.elapsed.saturating_sub(due));
+        }
+    }
+}
+
+struct Connection {
+    address: SocketAddr,
+    stream: TcpStream,
+    request: Request,
+    /// The rest of a request that the socket did not take at once.
+    backlog: Vec<u8>,
+    inbox: Inbox,
+    in_flight: Option<(Click, Instant)>,
+}
+
+impl Connection {
+    fn flush(&mut self) -> io::Result<()> {
+        while !self.backlog.is_empty() {
+            let written = self.stream.write(&self.backlog)?;
+            self.backlog.drain(..written);
+        }
+        Ok(())
+    }
+}
+
+pub struct EventLoop {
+    poll: Poll,
+    connections: Vec<Connection>,
+    /// Used in turn, so that an open loop leaves none idle for long enough to be closed.
+    idle: VecDeque<usize>,
+    tally: Tally,
+}
+
+impl EventLoop {
+    pub fn connect<'a>(endpoints: impl Iterator<Item = &'a Endpoint>) -> Result<Self> {
+        let poll = Poll::new()?;
+        let connection = |(index, endpoint): (usize, &Endpoint)| {
+            Ok(Connection {
+                address: endpoint.address,
+                stream: open(&poll, endpoint.address, index)?,
+                request: Request::new(&endpoint.host),
+                backlog: Vec::new(),
+                inbox: Inbox::default(),
+                in_flight: None,
+            })
+        };
+        let connections: Vec<_> = endpoints.enumerate().map(connection).collect::<Result<_>>()?;
+        Ok(Self { poll, idle: (0..connections.len()).collect(), connections, tally: Tally::default() })
+    }
+
+    pub fn run(&mut self, phase: &Phase) -> Result<Tally> {
+        let mut events = Events::with_capacity(1024);
+        let (mut last_tick, mut shown) = (phase.start, 0);
+        while let Some(patience) = self.send_what_is_due(phase)? {
+            let timeout = patience.saturating_sub(POLL_RESOLUTION);
+            if timeout.is_zero() {
+                std::thread::sleep(patience.min(NAP));
+            }
+            match self.poll.poll(&mut events, Some(timeout)) {
+                Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error.into()),
+                _ => {}
+            }
+            for event in &events {
+                self.advance(event.token().0, phase)?;
+                self.send_what_is_due(phase)?;
+            }
+            if last_tick.elapsed() >= TICK {
+                last_tick = Instant::now();
+                terminal::check_interrupt()?;
+                let decided = self.tally.outcomes.decided();
+                terminal::count_answers(decided - std::mem::replace(&mut shown, decided));
+                self.give_up_on_overdue(phase)?;
+            }
+        }
+        self.tally.elapsed = phase.start.elapsed();
+        Ok(std::mem::take(&mut self.tally))
+    }
+
+    /// Returns how long the loop may wait for answers, or nothing once the phase is over.
+    fn send_what_is_due(&mut self, phase: &Phase) -> Result<Option<Duration>> {
+        while let Some(&index) = self.idle.front() {
+            let intended = match phase.claim_turn() {
+                Turn::Send(intended) => intended,
+                Turn::Wait(pause) => return Ok(Some(pause.min(TICK))),
+                Turn::Over => return Ok((self.idle.len() < self.connections.len()).then_some(TICK)),
+            };
+            self.idle.pop_front();
+            let connection = &mut self.connections[index];
+            connection.in_flight = Some((phase.traffic.write(&mut connection.request), intended));
+            connection.backlog.extend_from_slice(connection.request.finish());
+            match connection.flush() {
+                Ok(()) => {}
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    // Asked for only when needed, because it wakes the loop for nothing otherwise.
+                    let both = Interest::READABLE | Interest::WRITABLE;
+                    self.poll.registry().reregister(&mut connection.stream, Token(index), both)?;
+                }
+                Err(_) => self.reconnect(index, phase)?,
+            }
+        }
+        Ok(Some(TICK))
+    }
+
+    fn advance(&mut self, index: usize, phase: &Phase) -> Result<()> {
+        let connection = &mut self.connections[index];
+        loop {
+            match connection.flush().and_then(|()| connection.inbox.fill(&mut connection.stream)) {
+                Ok(()) => {}
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(()),
+                Err(_) => return self.reconnect(index, phase),
+            }
+            // Nothing follows a whole answer, which saves the read that would only say so.
+            if let Some(answer) = connection.inbox.answer()? {
+                let (click, intended) = connection.in_flight.take().context("the server answered twice")?;
+                self.tally.add_latency(intended.elapsed());
+                phase.traffic.read(click, &answer, &mut self.tally)?;
+                let closing = answer.closing;
+                connection.inbox.clear();
+                self.idle.push_back(index);
+                return if closing { self.reconnect(index, phase) } else { Ok(()) };
+            }
+        }
+    }
+
+    fn give_up_on_overdue(&mut self, phase: &Phase) -> Result<()> {
+        let now = Instant::now();
+        for index in 0..self.connections.len() {
+            if self.connections[index].in_flight.is_some_and(|(_, intended)| now - intended > ANSWER_TIMEOUT) {
+                self.reconnect(index, phase)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn reconnect(&mut self, index: usize, phase: &Phase) -> Result<()> {
+        let connection = &mut self.connections[index];
+        if let Some((_, intended)) = connection.in_flight.take() {
+            self.tally.add_latency(intended.elapsed());
+            self.tally.outcomes.add_errors(NO_ANSWER, phase.traffic.attempts_per_request());
+            self.idle.push_back(index);
+        }
+        connection.backlog.clear();
+        connection.inbox.clear();
+        connection.stream = open(&self.poll, connection.address, index)?;
+        Ok(())
+    }
+}
+
+fn open(poll: &Poll, address: SocketAddr, index: usize) -> Result<TcpStream> {
+    let stream = std::net::TcpStream::connect_timeout(&address, CONNECT_TIMEOUT)
+        .with_context(|| format!("could not connect to {address}"))?;
+    stream.set_nodelay(true)?;
+    stream.set_nonblocking(true)?;
+    let mut stream = TcpStream::from_std(stream);
+    poll.registry().register(&mut stream, Token(index), Interest::READABLE)?;
+    Ok(stream)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::load::traffic::Reads;
+
+    /// Ten requests at one a second, as if the phase had begun `age_seconds` ago and sent nothing.
+    fn stalled(traffic: &Reads, age_seconds: u64) -> Phase<'_> {
+        let pace = Pace::lasting(Duration::from_secs(10)).at(Some(1.0));
+        Phase { traffic, pace, start: Instant::now() - Duration::from_secs(age_seconds), sent: AtomicU64::new(0) }
+    }
+
+    #[test]
+    fn a_late_request_counts_from_its_intended_start() {
+        let traffic = Reads("/".into());
+        let phase = stalled(&traffic, 2);
+        for second in 0..=2 {
+            let intended = phase.start + Duration::from_secs(second);
+            assert!(matches!(phase.claim_turn(), Turn::Send(from) if from == intended));
+        }
+    }
+
+    #[test]
+    fn requests_that_were_never_sent_are_errors_with_a_latency() {
+        let traffic = Reads("/".into());
+        let phase = stalled(&traffic, 11);
+        assert!(matches!(phase.claim_turn(), Turn::Over));
+        let mut tally = Tally::default();
+        tally.elapsed = Duration::from_secs(11);
+        phase.count_unsent(&mut tally);
+        assert_eq!(tally.outcomes.errors[UNSENT], 10);
+        assert!(tally.latency().max_ms >= 11_000.0);
+    }
+}

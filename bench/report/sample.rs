@@ -1,0 +1,135 @@
+//! What one trial measured, and what it found wrong.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::tables::number;
+use crate::items::Items;
+use crate::load::tally::{Latency, Outcomes, Tally, UNSENT};
+use crate::reconcile::{Books, Reconciliation};
+
+/// What a sound service may answer under more load than it can take. Any other error fails the trial.
+const OVERLOAD_CODES: [&str; 5] = ["overloaded", "unavailable", "outcome_unknown", "rate_limited", UNSENT];
+
+/// A measurement that only some workloads make.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Figure {
+    OfferedPerSecond,
+    StormServedPerSecond,
+    ReadsPerSecond,
+    Commits,
+    AllBackSeconds,
+    FailedRequests,
+    PauseMs,
+    IdleCopyPerSecond,
+    MigratorPeakMb,
+    FirstTenthPerSecond,
+    LastTenthPerSecond,
+    MemoryAtStartMb,
+    MemoryAfterFirstTenthMb,
+    MemoryAtEndMb,
+}
+
+impl Figure {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::OfferedPerSecond => "Load offered, per second",
+            Self::StormServedPerSecond => "Hot item's orders served, per second",
+            Self::ReadsPerSecond => "Database reads, per second",
+            Self::Commits => "Database commits",
+            Self::AllBackSeconds => "Seconds until every hold is back",
+            Self::FailedRequests => "Failed requests",
+            Self::PauseMs => "Write pause, ms",
+            Self::IdleCopyPerSecond => "Orders copied when idle, per second",
+            Self::MigratorPeakMb => "Migrator's peak memory, MB",
+            Self::FirstTenthPerSecond => "Orders in the first tenth, per second",
+            Self::LastTenthPerSecond => "Orders in the last tenth, per second",
+            Self::MemoryAtStartMb => "Memory before the items exist, MB",
+            Self::MemoryAfterFirstTenthMb => "Memory after the first tenth, MB",
+            Self::MemoryAtEndMb => "Memory at the end, MB",
+        }
+    }
+}
+
+#[derive(Default, Serialize)]
+pub struct Sample {
+    pub seconds: f64,
+    /// Accepted, replayed and refused requests; in bulk, their orders.
+    pub per_second: f64,
+    pub latency: Latency,
+    pub outcomes: Outcomes,
+    pub peak_memory_mb: Option<f64>,
+    pub figures: BTreeMap<Figure, f64>,
+    /// These cover the warm-up too.
+    pub reconciliations: Vec<Reconciliation>,
+    #[serde(skip)]
+    faults: Vec<String>,
+    #[serde(skip)]
+    may_oversell: bool,
+}
+
+impl Sample {
+    pub fn of(tally: &Tally) -> Self {
+        let mut sample = Self {
+            seconds: tally.elapsed.as_secs_f64(),
+            per_second: tally.per_second(),
+            latency: tally.latency(),
+            outcomes: tally.outcomes.clone(),
+            ..Self::default()
+        };
+        if tally.outcomes.decided() == 0 {
+            sample.add_fault("no request was served".into());
+        }
+        sample.check_errors(&tally.outcomes);
+        sample
+    }
+
+    fn check_errors(&mut self, outcomes: &Outcomes) {
+        for code in outcomes.errors.keys().filter(|code| !OVERLOAD_CODES.contains(&code.as_str())) {
+            self.add_fault(format!("requests failed with {code}"));
+        }
+    }
+
+    pub fn set(&mut self, figure: Figure, value: f64) {
+        self.figures.insert(figure, value);
+    }
+
+    pub fn add_fault(&mut self, fault: String) {
+        if !self.faults.contains(&fault) {
+            self.faults.push(fault);
+        }
+    }
+
+    pub fn reconcile(&mut self, items: &Items, all: Tally, books: Books) {
+        self.check_errors(&all.outcomes);
+        self.reconciliations.push(Reconciliation::new(items, &all.outcomes, all.receipts, books));
+    }
+
+    pub fn total(&self, count: impl Fn(&Reconciliation) -> u64) -> u64 {
+        self.reconciliations.iter().map(count).sum()
+    }
+
+    /// For the peer whose overselling is the point. Where it is `certain`, missing it is the fault.
+    pub fn expect_overselling(&mut self, certain: bool) {
+        self.may_oversell = true;
+        if certain && self.total(|found| found.oversold) == 0 {
+            self.add_fault("the reconciliation did not catch this peer overselling".into());
+        }
+    }
+
+    pub fn faults(&self) -> Vec<String> {
+        let faults_of = |found: &Reconciliation| match self.may_oversell {
+            // A stale write also puts units back on sale after the last was sold.
+            true => Reconciliation { oversold: 0, withheld: 0, ..*found }.faults(),
+            false => found.faults(),
+        };
+        self.faults.iter().cloned().chain(self.reconciliations.iter().flat_map(faults_of)).collect()
+    }
+
+    pub fn headline(&self) -> String {
+        let faults: String = self.faults().iter().map(|fault| format!("; {fault}")).collect();
+        format!("{}/s, p99 {} ms{faults}", number(self.per_second), number(self.latency.p99_ms))
+    }
+}

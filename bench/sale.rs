@@ -1,0 +1,77 @@
+//! `hotrow-bench run`: one sale against a service that somebody else started.
+
+use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use url::Url;
+
+use crate::api::{Api, Keys};
+use crate::items::Items;
+use crate::load::traffic::Orders;
+use crate::load::{self, Endpoint, Generator, Pace};
+use crate::report::{Case, Output, Report, Sample};
+use crate::shop::Contender;
+use crate::terminal;
+use crate::workloads::Workload;
+
+/// Where `hotrow serve` keeps the keys that it generates when it has no configuration.
+const EMBEDDED_FOLDER: &str = "hotrow-data";
+
+#[derive(clap::Args)]
+#[command(after_help = "The keys come from HOTROW_ADMIN_KEY and HOTROW_API_KEY, or else from admin.key and api.key \
+    in ./hotrow-data. The sale creates one item, named bench-..., which stays with its orders.")]
+pub struct Options {
+    /// The service, as http://HOST:PORT
+    #[arg(long)]
+    url: Url,
+    /// Buyers, each of whom tries once for one unit
+    #[arg(long, default_value = "100000")]
+    buyers: NonZeroU64,
+    /// Units on sale
+    #[arg(long, default_value = "5000")]
+    stock: u32,
+    #[arg(long, default_value = "512")]
+    connections: NonZeroUsize,
+    /// Requests a second, in an open loop [default: as fast as they are answered]
+    #[arg(long)]
+    rate: Option<NonZeroU32>,
+    /// The store to create the item in [default: normal]
+    #[arg(long)]
+    store: Option<String>,
+    /// Threads of the load generator
+    #[arg(long, default_value_t = load::default_threads())]
+    threads: NonZeroUsize,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+fn key(variable: &str, file: &str) -> Result<String> {
+    let path = Path::new(EMBEDDED_FOLDER).join(file);
+    let key = std::env::var(variable).or_else(|_| std::fs::read_to_string(&path));
+    Ok(key.with_context(|| format!("set {variable}, or run where {} is", path.display()))?.trim().to_owned())
+}
+
+pub fn run(options: &Options) -> Result<Report> {
+    let keys = Keys { admin: key("HOTROW_ADMIN_KEY", "admin.key")?, api: key("HOTROW_API_KEY", "api.key")? };
+    let api = Api { endpoint: Endpoint::resolve(&options.url)?, keys };
+    let prefix = format!("bench-{:08x}", rand::random::<u32>());
+    let items = Items { store: options.store.clone(), ..Items::one(&prefix, options.stock.into()) };
+    let connections = options.connections.get();
+
+    let mut report = Report::new(options.threads);
+    report.note("Service", &api.endpoint.host);
+    report.note("Sale", format!("{} buyers for {} units of {}", options.buyers, options.stock, items.id(0)));
+    terminal::show_trial(items.id(0));
+    api.create(&items)?;
+    let mut generator = Generator::connect(std::slice::from_ref(&api.endpoint), connections, options.threads.get())?;
+
+    terminal::show_step("selling");
+    let pace = Pace::counting(options.buyers.get()).at(options.rate.map(|rate| rate.get().into()));
+    let tally = generator.run(&Orders::new(&items, &api.keys.api), pace)?;
+    let mut sample = Sample::of(&tally);
+    terminal::show_step("reconciling");
+    sample.reconcile(&items, tally, api.books(&items)?);
+    report.add(Case { workload: Workload::Sale, contender: Contender::Hotrow, connections }, None, Ok(sample));
+    Ok(report)
+}

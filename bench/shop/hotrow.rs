@@ -1,0 +1,150 @@
+//! hotrow under test: instances of the real program on two scratch stores, reached only as a user would.
+
+use std::io::Write;
+use std::num::NonZeroUsize;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use tempfile::NamedTempFile;
+use toml::{Table, toml};
+
+use super::process::{Process, free_endpoint, sibling};
+use super::{Shop, random_secret};
+use crate::api::{Api, Keys};
+use crate::database::Database;
+use crate::database::scratch::Scratch;
+use crate::items::Items;
+use crate::load::{Endpoint, Pace};
+use crate::reconcile::Books;
+use crate::terminal;
+
+/// What differs from hotrow's default configuration.
+pub struct Setup {
+    pub instances: usize,
+    pub pool_size: Option<NonZeroUsize>,
+    pub width: Option<NonZeroUsize>,
+    /// All load comes from one address, which the limits for callers without a key would refuse.
+    pub lift_rate_limits: bool,
+}
+
+struct Instance {
+    process: Process,
+    endpoint: Endpoint,
+    config: NamedTempFile,
+}
+
+pub struct Hotrow {
+    pub api: Api,
+    pub token_secret: String,
+    instances: Vec<Instance>,
+    /// Last, so that they are dropped after the processes that use them.
+    stores: [(&'static str, Scratch); 2],
+}
+
+/// The migrator's report on one item.
+#[derive(Deserialize)]
+pub struct Move {
+    pub orders: u64,
+    pub copy_seconds: f64,
+    pub pause_ms: f64,
+    #[serde(skip)]
+    pub peak_memory_mb: Option<f64>,
+}
+
+impl Hotrow {
+    pub fn start(server: &Database, setup: &Setup) -> Result<Self> {
+        let mut hotrow = Self {
+            api: Api { endpoint: free_endpoint()?, keys: Keys { admin: random_secret(), api: random_secret() } },
+            token_secret: random_secret(),
+            instances: Vec::new(),
+            stores: [("normal", Scratch::create(server)?), ("hot", Scratch::create(server)?)],
+        };
+        for index in 0..setup.instances {
+            let endpoint = if index == 0 { hotrow.api.endpoint.clone() } else { free_endpoint()? };
+            let mut config = NamedTempFile::with_suffix(".toml")?;
+            write!(config, "{}", hotrow.config(&endpoint, setup))?;
+            let process = Process::serve(hotrow.command("hotrow", &config)?.arg("serve"), &endpoint)?;
+            hotrow.instances.push(Instance { process, endpoint, config });
+        }
+        Ok(hotrow)
+    }
+
+    fn config(&self, endpoint: &Endpoint, setup: &Setup) -> Table {
+        let store = |(name, scratch): &(&str, Scratch)| {
+            let mut store = toml! { url = (scratch.database.url.as_str()) };
+            store.extend(setup.pool_size.map(|size| ("pool_size".to_owned(), (size.get() as i64).into())));
+            ((*name).to_owned(), toml::Value::Table(store))
+        };
+        let stores: Table = self.stores.iter().map(store).collect();
+        let mut config = toml! {
+            listen = (endpoint.address.to_string())
+            stores = (stores)
+        };
+        if let Some(width) = setup.width {
+            config.extend(toml! { queue.width = (width.get() as i64) });
+        }
+        if setup.lift_rate_limits {
+            config.extend(toml! { rate_limits.enabled = false });
+        }
+        config
+    }
+
+    fn command(&self, program: &str, config: &NamedTempFile) -> Result<Command> {
+        let mut command = sibling(program)?;
+        command.arg("--config").arg(config.path());
+        command.env("HOTROW_ADMIN_KEY", &self.api.keys.admin).env("HOTROW_API_KEY", &self.api.keys.api);
+        command.env("HOTROW_TOKEN_SECRET", &self.token_secret);
+        Ok(command)
+    }
+
+    pub fn memory_mb(&self) -> Option<f64> {
+        self.instances.first()?.process.memory_mb()
+    }
+
+    /// Runs the migrator to its end.
+    pub fn move_item(&self, item: &str, store: &str) -> Result<Move> {
+        let output = NamedTempFile::new()?;
+        let mut command = self.command("hotspot-migrator", &self.instances[0].config)?;
+        let mut migrator = Process::spawn(command.args(["move", item, "--to", store, "--json"]), output.reopen()?)?;
+        let mut peak_memory_mb = None;
+        let status = terminal::wait_for("the move", Pace::DURATION_MAX, || {
+            // The figure vanishes with the process, so the last reading stands.
+            peak_memory_mb = migrator.peak_memory_mb().or(peak_memory_mb);
+            migrator.exit_status()
+        })?;
+        ensure!(status.success(), "the move to {store} failed ({status}): {}", migrator.log());
+        let report = serde_json::from_reader(output.reopen()?).context("could not read the migrator's report")?;
+        Ok(Move { peak_memory_mb, ..report })
+    }
+}
+
+impl Shop for Hotrow {
+    fn endpoints(&self) -> Vec<Endpoint> {
+        self.instances.iter().map(|instance| instance.endpoint.clone()).collect()
+    }
+
+    fn api_key(&self) -> &str {
+        &self.api.keys.api
+    }
+
+    fn create(&self, items: &Items) -> Result<()> {
+        self.api.create(items)
+    }
+
+    fn books(&self, items: &Items) -> Result<Books> {
+        self.api.books(items)
+    }
+
+    fn peak_memory_mb(&self) -> Option<f64> {
+        self.instances.iter().filter_map(|instance| instance.process.peak_memory_mb()).reduce(f64::max)
+    }
+
+    fn log(&self) -> String {
+        self.instances.iter().map(|instance| instance.process.log()).collect::<Vec<_>>().join("\n")
+    }
+
+    fn hotrow(&self) -> Result<&Hotrow> {
+        Ok(self)
+    }
+}

@@ -1,0 +1,1 @@
+SELECT item, id FROM orders

@@ -1,0 +1,1 @@
+SELECT item, COUNT(*) FROM units GROUP BY item

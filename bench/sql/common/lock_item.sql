@@ -1,0 +1,1 @@
+SELECT available FROM items WHERE id = $1 FOR UPDATE

@@ -1,0 +1,1 @@
+UPDATE items SET available = $1 WHERE id = $2

@@ -1,0 +1,1 @@
+DROP SCHEMA {name} CASCADE

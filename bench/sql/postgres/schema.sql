@@ -1,0 +1,26 @@
+-- The peers' tables. No counter is indexed and pages have room, so the hot row's updates stay HOT.
+CREATE TABLE items (
+    id text COLLATE "C" PRIMARY KEY,
+    available bigint NOT NULL,
+    version bigint NOT NULL DEFAULT 0
+) WITH (fillfactor = 50);
+
+-- The benchmark's limit is one unit a buyer, so one index enforces both the limit and the key.
+CREATE TABLE orders (
+    id bigint PRIMARY KEY,
+    item text COLLATE "C" NOT NULL,
+    buyer text COLLATE "C" NOT NULL,
+    idempotency_key text NOT NULL,
+    unit_price bigint NOT NULL,
+    created_micros bigint NOT NULL,
+    quantity bigint NOT NULL DEFAULT 1,
+    status smallint NOT NULL DEFAULT 1,
+    CONSTRAINT one_order_a_buyer UNIQUE (item, buyer)
+);
+
+-- One row for each unsold unit, for the SKIP LOCKED peer.
+CREATE TABLE units (
+    item text COLLATE "C" NOT NULL,
+    unit bigint NOT NULL,
+    PRIMARY KEY (item, unit)
+);

@@ -1,0 +1,92 @@
+//! Workloads on an item whose orders start as holds.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use jiff::{SignedDuration, Timestamp};
+
+use super::Trial;
+use crate::items::{AMPLE_STOCK, Items};
+use crate::load::Pace;
+use crate::load::tally::{Receipt, Tally};
+use crate::load::traffic::Changes;
+use crate::report::{Figure, Sample};
+use crate::terminal;
+
+/// Outlasts any trial.
+const HOLD_SECONDS: u64 = 3600;
+const WARM_UP_TOKENS: u64 = 20_000;
+const EXPIRING_HOLDS: u64 = 100_000;
+/// The holds are placed and then extended within this many times what a rehearsal predicts for placing them.
+const EXPIRY_SETUP_MARGIN: f64 = 4.0;
+const EXPIRY_TIMEOUT: Duration = Duration::from_secs(120);
+
+pub fn public_item() -> Items {
+    Items { public: true, hold_seconds: Some(HOLD_SECONDS), ..Items::hot("held", AMPLE_STOCK) }
+}
+
+pub fn with_api_key(trial: &Trial) -> Result<Sample> {
+    let items = trial.create(public_item())?;
+    trial.sell(&items, &trial.orders(&items))
+}
+
+/// Every buyer has a token of their own, signed before the clock starts.
+pub fn with_tokens(trial: &Trial) -> Result<Sample> {
+    let (items, mut generator) = (trial.create(public_item())?, trial.connect()?);
+    let mut phase = |step, pace: Pace, requests| {
+        terminal::show_step("signing tokens");
+        let mut orders = trial.orders(&items);
+        orders.mint_tokens(requests, &trial.shop.hotrow()?.token_secret)?;
+        trial.run(step, &mut generator, &orders, Pace { requests, ..pace })
+    };
+    let mut all = phase("warming up", trial.warm_up_pace(), trial.options.scaled(WARM_UP_TOKENS))?;
+    let enough = 1.5 * all.per_second() * trial.plan.duration.as_secs_f64();
+    let measured = phase("measuring", trial.pace(), enough as u64)?;
+    let sample = Sample::of(&measured);
+    all.merge(measured);
+    trial.reconcile(sample, &items, all)
+}
+
+/// Sends one action for each of the orders.
+fn change(trial: &Trial, items: &Items, orders: &[Receipt], action: &'static str, body: &str) -> Result<Tally> {
+    let changes = Changes { items, api_key: trial.shop.api_key(), orders, action, body, sent: 0.into() };
+    trial.run(action, &mut trial.connect()?, &changes, Pace::counting(orders.len() as u64))
+}
+
+pub fn confirms(trial: &Trial) -> Result<Sample> {
+    let items = trial.create(public_item())?;
+    let holds = trial.run("holding", &mut trial.connect()?, &trial.orders(&items), trial.pace())?;
+    let confirmed = change(trial, &items, &holds.receipts, "confirm", "")?;
+    let mut sample = Sample::of(&confirmed);
+    let (acknowledged, sold) = (confirmed.outcomes.accepted, trial.shop.hotrow()?.api.item(&items)?.sold);
+    if sold != acknowledged as i64 || confirmed.outcomes.refusal_count() > 0 {
+        let problems = confirmed.outcomes.problems();
+        sample.add_fault(format!("{acknowledged} confirms were acknowledged and {sold} units are sold; {problems}"));
+    }
+    trial.reconcile(sample, &items, holds)
+}
+
+/// Holds cannot be placed at one instant, so they are all extended to one. The sample's rate and
+/// latencies are those of the extensions.
+pub fn expiry(trial: &Trial) -> Result<Sample> {
+    let (api, count) = (&trial.shop.hotrow()?.api, trial.options.scaled(EXPIRING_HOLDS));
+    let rehearsal = with_api_key(trial)?;
+    ensure!(rehearsal.faults().is_empty(), "{}", rehearsal.faults().join("; "));
+    let hold_seconds = (EXPIRY_SETUP_MARGIN * count as f64 / rehearsal.per_second).ceil() as u32 + 2;
+
+    let items =
+        trial.create(Items { hold_seconds: Some(hold_seconds.into()), ..Items::hot("lapsing", AMPLE_STOCK) })?;
+    let holds = trial.run("holding", &mut trial.connect()?, &trial.orders(&items), Pace::counting(count))?;
+    let deadline = Timestamp::now() + SignedDuration::from_secs(hold_seconds.into()) + SignedDuration::from_millis(100);
+    let extended = change(trial, &items, &holds.receipts, "extend", &format!(r#"{{"expires_at":"{deadline:.3}"}}"#))?;
+    ensure!(extended.outcomes.accepted == count, "could not extend every hold: {}", extended.outcomes.problems());
+
+    terminal::show_step("waiting for the deadline");
+    terminal::wait_for("the deadline", Pace::DURATION_MAX, || Ok((Timestamp::now() >= deadline).then_some(())))?;
+    terminal::show_step("expiring");
+    let all_back = || Ok((api.item(&items)?.available == items.stock as i64).then(Timestamp::now));
+    let end = terminal::wait_for("every hold to expire", EXPIRY_TIMEOUT, all_back)?;
+    let mut sample = Sample::of(&extended);
+    sample.set(Figure::AllBackSeconds, end.duration_since(deadline).as_secs_f64());
+    trial.reconcile(sample, &items, holds)
+}

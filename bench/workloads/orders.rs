@@ -1,0 +1,80 @@
+//! Workloads that only place orders.
+
+use anyhow::Result;
+
+use super::Trial;
+use crate::items::{AMPLE_STOCK, Items};
+use crate::load::traffic::{Batches, Popularity};
+use crate::load::{self, Pace};
+use crate::peers::Peer;
+use crate::report::Sample;
+use crate::shop::Contender;
+
+pub const REPEAT_SHARE: f64 = 0.2;
+const SALE_STOCK: u64 = 1000;
+const CATALOGUE_ITEMS: u64 = 10_000;
+const ZIPF_EXPONENT: f64 = 1.0;
+const AGED_ORDERS: u64 = 2_000_000;
+/// Well above what the `SKIP LOCKED` peer sells in a second on one core.
+const UNIT_ROWS_PER_CORE_SECOND: f64 = 20_000.0;
+
+fn ample_item(trial: &Trial) -> Result<Items> {
+    let stock = if trial.plan.case.contender == Contender::Peer(Peer::SkipLocked) {
+        let sold_in_time = UNIT_ROWS_PER_CORE_SECOND * load::core_count() as f64 * trial.plan.duration.as_secs_f64();
+        sold_in_time as u64 + 2 * trial.plan.case.connections as u64
+    } else {
+        AMPLE_STOCK
+    };
+    trial.create(Items::hot("hot", stock))
+}
+
+pub fn hot_row(trial: &Trial, repeat_share: f64) -> Result<Sample> {
+    let items = ample_item(trial)?;
+    let mut orders = trial.orders(&items);
+    orders.repeat_share = repeat_share;
+    trial.sell(&items, &orders)
+}
+
+pub fn bulk(trial: &Trial) -> Result<Sample> {
+    let items = ample_item(trial)?;
+    let (sample, all) = trial.measure(&mut trial.connect_for_bulk()?, &Batches(trial.orders(&items)), trial.pace())?;
+    trial.reconcile(sample, &items, all)
+}
+
+/// Filling is slow, so one trial lasts as long as all of another workload's.
+pub fn aged(trial: &Trial) -> Result<Sample> {
+    let items = ample_item(trial)?;
+    let earlier = trial.fill(&items, trial.options.scaled(AGED_ORDERS))?;
+    let pace = Pace::lasting(trial.plan.duration * trial.options.repeats.get());
+    let (sample, mut all) = trial.measure(&mut trial.connect()?, &trial.orders(&items), pace)?;
+    all.merge(earlier);
+    trial.reconcile(sample, &items, all)
+}
+
+/// Warms up on another item, so that the clock sees the sale from its first unit.
+pub fn sale(trial: &Trial) -> Result<Sample> {
+    let stock = trial.options.scaled(SALE_STOCK);
+    let (rehearsal, items) = (trial.create(Items::hot("rehearsal", stock))?, trial.create(Items::hot("sale", stock))?);
+    let mut generator = trial.connect()?;
+    trial.run("warming up", &mut generator, &trial.orders(&rehearsal), trial.warm_up_pace())?;
+    let mut orders = trial.orders(&items);
+    orders.repeat_share = REPEAT_SHARE;
+    let tally = trial.run("measuring", &mut generator, &orders, trial.pace())?;
+    trial.reconcile_scarce(Sample::of(&tally), &items, tally)
+}
+
+fn catalogue(trial: &Trial) -> Result<Items> {
+    trial.create(Items::catalogue(trial.options.scaled(CATALOGUE_ITEMS) as u32))
+}
+
+pub fn uniform(trial: &Trial) -> Result<Sample> {
+    let items = catalogue(trial)?;
+    trial.sell(&items, &trial.orders(&items))
+}
+
+pub fn zipf(trial: &Trial) -> Result<Sample> {
+    let items = catalogue(trial)?;
+    let mut orders = trial.orders(&items);
+    orders.popularity = Popularity::Zipf(rand_distr::Zipf::new(items.count.into(), ZIPF_EXPONENT)?);
+    trial.sell(&items, &orders)
+}
