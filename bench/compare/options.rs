@@ -11,7 +11,7 @@ use crate::load;
 use crate::peers::Peer;
 use crate::report::{Case, Output};
 use crate::shop::{Contender, name_of};
-use crate::workloads::Workload;
+use crate::workloads::{BULK_CONNECTIONS, Workload};
 
 /// `--brief` divides the workloads' fixed sizes by this.
 const BRIEF_DIVISOR: u64 = 250;
@@ -97,7 +97,11 @@ impl Options {
         };
         let mut cases = Vec::new();
         for &workload in Workload::value_variants().iter().filter(chosen) {
-            let counts = if workload == Workload::Curve { &self.curve[..] } else { &[self.connections] };
+            let counts = match workload {
+                Workload::Curve => &self.curve[..],
+                Workload::Bulk => &[BULK_CONNECTIONS],
+                _ => &[self.connections],
+            };
             for connections in counts.iter().map(|count| count.get()) {
                 cases.extend(self.contenders(workload).map(|contender| Case { workload, contender, connections }));
             }

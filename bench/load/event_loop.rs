@@ -17,7 +17,8 @@ use super::{Endpoint, Pace};
 use crate::terminal;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
+/// A minute. Counting ticks spares each request a reading of the clock.
+const ANSWER_TICKS_MAX: u32 = 600;
 /// How often the loop shows progress and looks for an interrupt and for lost answers.
 const TICK: Duration = Duration::from_millis(100);
 /// The poller rounds its time-out up to this, which would make an open loop's requests late.
@@ -89,6 +90,7 @@ struct Connection {
     backlog: Vec<u8>,
     inbox: Inbox,
     in_flight: Option<(Click, Instant)>,
+    ticks_since_sent: u32,
 }
 
 impl Connection {
@@ -120,6 +122,7 @@ impl EventLoop {
                 backlog: Vec::new(),
                 inbox: Inbox::default(),
                 in_flight: None,
+                ticks_since_sent: 0,
             })
         };
         let connections: Vec<_> = endpoints.enumerate().map(connection).collect::<Result<_>>()?;
@@ -165,6 +168,7 @@ impl EventLoop {
             self.idle.pop_front();
             let connection = &mut self.connections[index];
             connection.in_flight = Some((phase.traffic.write(&mut connection.request), intended));
+            connection.ticks_since_sent = 0;
             connection.backlog.extend_from_slice(connection.request.finish());
             match connection.flush() {
                 Ok(()) => {}
@@ -201,9 +205,10 @@ impl EventLoop {
     }
 
     fn give_up_on_overdue(&mut self, phase: &Phase) -> Result<()> {
-        let now = Instant::now();
         for index in 0..self.connections.len() {
-            if self.connections[index].in_flight.is_some_and(|(_, intended)| now - intended > ANSWER_TIMEOUT) {
+            let connection = &mut self.connections[index];
+            connection.ticks_since_sent += 1;
+            if connection.in_flight.is_some() && connection.ticks_since_sent > ANSWER_TICKS_MAX {
                 self.reconnect(index, phase)?;
             }
         }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::Trial;
 use crate::items::{AMPLE_STOCK, Items};
@@ -77,15 +77,17 @@ pub fn expiry(trial: &Trial) -> Result<Sample> {
     let items =
         trial.create(Items { hold_seconds: Some(hold_seconds.into()), ..Items::hot("lapsing", AMPLE_STOCK) })?;
     let holds = trial.run("holding", &mut trial.connect()?, &trial.orders(&items), Pace::counting(count))?;
-    let deadline = Timestamp::now() + SignedDuration::from_secs(hold_seconds.into()) + SignedDuration::from_millis(100);
-    let extended = change(trial, &items, &holds.receipts, "extend", &format!(r#"{{"expires_at":"{deadline:.3}"}}"#))?;
+    let deadline = Timestamp::from_millisecond(Timestamp::now().as_millisecond() + 1000 * i64::from(hold_seconds) + 1)?;
+    let extended = change(trial, &items, &holds.receipts, "extend", &format!(r#"{{"expires_at":"{deadline}"}}"#))?;
     ensure!(extended.outcomes.accepted == count, "could not extend every hold: {}", extended.outcomes.problems());
 
-    terminal::show_step("waiting for the deadline");
-    terminal::wait_for("the deadline", Pace::DURATION_MAX, || Ok((Timestamp::now() >= deadline).then_some(())))?;
-    terminal::show_step("expiring");
-    let all_back = || Ok((api.item(&items)?.available == items.stock as i64).then(Timestamp::now));
-    let end = terminal::wait_for("every hold to expire", EXPIRY_TIMEOUT, all_back)?;
+    terminal::show_step("waiting for the holds to expire");
+    let patience = Duration::from_secs(hold_seconds.into()) + EXPIRY_TIMEOUT;
+    let end = terminal::wait_for("every hold to expire", patience, || {
+        let (held, now) = (items.stock as i64 - api.item(&items)?.available, Timestamp::now());
+        ensure!(held == count as i64 || now >= deadline, "holds expired before their deadline");
+        Ok((held == 0).then_some(now))
+    })?;
     let mut sample = Sample::of(&extended);
     sample.set(Figure::AllBackSeconds, end.duration_since(deadline).as_secs_f64());
     trial.reconcile(sample, &items, holds)

@@ -11,7 +11,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 use serde::Serialize;
 
-pub use self::trial::Trial;
+pub use self::trial::{BULK_CONNECTIONS, Trial};
 use crate::peers::Peer::{self, Conditional, RedisLua, RedisStream, SkipLocked, Unguarded};
 use crate::report::Sample;
 

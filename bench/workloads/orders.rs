@@ -37,8 +37,7 @@ pub fn hot_row(trial: &Trial, repeat_share: f64) -> Result<Sample> {
 
 pub fn bulk(trial: &Trial) -> Result<Sample> {
     let items = ample_item(trial)?;
-    let (sample, all) = trial.measure(&mut trial.connect_for_bulk()?, &Batches(trial.orders(&items)), trial.pace())?;
-    trial.reconcile(sample, &items, all)
+    trial.sell(&items, &Batches(trial.orders(&items)))
 }
 
 /// Filling is slow, so one trial lasts as long as all of another workload's.

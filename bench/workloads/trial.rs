@@ -1,5 +1,7 @@
 //! The steps that workloads share: connect, warm up, measure, reconcile.
 
+use std::num::NonZeroUsize;
+
 use anyhow::{Result, ensure};
 
 use crate::compare::{Options, Plan};
@@ -12,7 +14,7 @@ use crate::shop::Shop;
 use crate::terminal;
 
 /// Enough to keep a lane busy, and few enough that the batches fit in it.
-const BULK_CONNECTIONS: usize = 4;
+pub const BULK_CONNECTIONS: NonZeroUsize = NonZeroUsize::new(4).unwrap();
 
 pub struct Trial<'a> {
     pub options: &'a Options,
@@ -33,10 +35,6 @@ impl Trial<'_> {
 
     pub fn connect(&self) -> Result<Generator> {
         self.connect_only(self.plan.case.connections)
-    }
-
-    pub fn connect_for_bulk(&self) -> Result<Generator> {
-        self.connect_only(BULK_CONNECTIONS)
     }
 
     pub fn connect_only(&self, connections: usize) -> Result<Generator> {
@@ -83,7 +81,8 @@ impl Trial<'_> {
     /// Places at least this many orders off the clock, in bulk.
     pub fn fill(&self, items: &Items, orders: u64) -> Result<Tally> {
         let pace = Pace::counting(orders.div_ceil(Batches::SIZE));
-        let tally = self.run("filling", &mut self.connect_for_bulk()?, &Batches(self.orders(items)), pace)?;
+        let mut generator = self.connect_only(BULK_CONNECTIONS.get())?;
+        let tally = self.run("filling", &mut generator, &Batches(self.orders(items)), pace)?;
         ensure!(tally.outcomes.accepted >= orders, "could not store {orders} orders: {}", tally.outcomes.problems());
         Ok(tally)
     }

@@ -1,4 +1,4 @@
--- A batch from the stream. It commits whole, so a writer that restarts can find its place by the last id.
+-- A batch from the stream. A writer that could restart would also pay to skip the orders already stored.
 INSERT INTO orders (id, item, buyer, idempotency_key, unit_price, created_micros)
 SELECT * FROM JSON_TABLE($1, '$[*]' COLUMNS (
     id BIGINT PATH '$[0]', item VARCHAR(255) PATH '$[1]', buyer VARCHAR(255) PATH '$[2]',
