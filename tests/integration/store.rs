@@ -1,0 +1,299 @@
+//! The conformance suite: what every adapter must do, guard by guard.
+
+use std::sync::Arc;
+
+use hotrow::domain::*;
+use hotrow::store::{COMMIT_WINDOW, Hold, Ids, Report, Store, StoreError, Stores, Wanted};
+
+use crate::support::{Engine, Shop, on_every_engine};
+
+on_every_engine!(
+    a_batch_reads_back_as_it_was_decided,
+    each_guard_rolls_the_whole_batch_back,
+    stock_guards_commute,
+    a_failed_batch_does_not_take_its_convoy_with_it,
+    only_due_holds_are_found,
+    worker_numbers_are_never_shared,
+);
+
+struct Bench {
+    shop: Shop,
+    stores: Arc<Stores>,
+    ids: Ids,
+}
+
+fn name<T: std::str::FromStr<Err = Invalid>>(text: &str) -> T {
+    text.parse().unwrap()
+}
+
+fn number<T: TryFrom<i64, Error = Invalid>>(number: i64) -> T {
+    number.try_into().unwrap()
+}
+
+fn buy(buyer: &str, key: &str, quantity: i64) -> Command {
+    let reference = Some(name("cart \"7\""));
+    Command::Place(Purchase {
+        buyer: name(buyer),
+        key: name(key),
+        quantity: number(quantity),
+        reference,
+        caller: Caller::Shop,
+    })
+}
+
+fn change(order: &Order, action: Action) -> Command {
+    Command::Change(Change { order: order.id, action, by: None })
+}
+
+fn adjust(key: &str, change: StockChange) -> Command {
+    Command::Adjust(Adjust { key: name(key), change, reason: Some(name("recount")) })
+}
+
+fn revise(price: i64) -> Command {
+    Command::Revise(Box::new(Patch {
+        price: Some(Some(number(price))),
+        title: Some(Some(name("T"))),
+        ..Patch::default()
+    }))
+}
+
+impl Bench {
+    async fn new(engine: Engine) -> Self {
+        let (shop, ids) = (Shop::on(engine).await, Ids::default());
+        let stores = shop.stores().await;
+        ids.renew(stores.normal(), &Report::default()).await.unwrap();
+        Self { shop, stores, ids }
+    }
+
+    fn store(&self) -> &Store {
+        self.stores.normal()
+    }
+
+    async fn item(&self, id: &str, stock: i64) -> ItemId {
+        let (hold_seconds, per_buyer_limit) = (Some(number(60)), Some(number(1000)));
+        let rules = Rules { hold_seconds, per_buyer_limit, currency: Some(name("EUR")), ..Rules::default() };
+        let item = NewItem { id: name(id), stock: number(stock), rules, details: Details::default(), store: None };
+        self.stores.create(&[item]).await.unwrap();
+        name(id)
+    }
+
+    async fn read(&self, item: &ItemId, commands: &[Command]) -> Snapshot {
+        let mut wanted = Wanted { details: true, ..Wanted::default() };
+        for command in commands {
+            match command {
+                Command::Place(purchase) => wanted.buyers.push((purchase.buyer.clone(), purchase.key.clone())),
+                Command::Change(change) => wanted.orders.push(change.order),
+                Command::Adjust(_) | Command::Revise(_) => {}
+            }
+        }
+        self.store().read(item, &Arc::new(wanted)).await.unwrap().unwrap()
+    }
+
+    async fn plan(&self, item: &ItemId, commands: &[Command]) -> Arc<Batch> {
+        let first_id = self.ids.take(commands.len()).unwrap();
+        Arc::new(decide(&self.read(item, commands).await, commands.iter(), first_id).batch)
+    }
+
+    async fn apply(&self, item: &ItemId, commands: &[Command]) -> Arc<Batch> {
+        let batch = self.plan(item, commands).await;
+        self.store().commit(&batch, false).await.unwrap();
+        batch
+    }
+
+    /// Both in a convoy and in a transaction of its own, the batch fails and leaves no trace.
+    async fn assert_conflict(&self, item: &ItemId, batch: &Arc<Batch>, guard: &str) {
+        let rows = async || {
+            let orders = self.store().orders(batch.item, &Default::default(), OrderId(0), 99).await.unwrap();
+            let adjustments = self.store().adjustments(batch.item, None).await.unwrap();
+            (
+                self.read(item, &[]).await.item,
+                orders,
+                adjustments,
+                self.store().ledger(batch.item, 0, 99).await.unwrap(),
+            )
+        };
+        let before = rows().await;
+        for alone in [false, true] {
+            assert_eq!(self.store().commit(batch, alone).await, Err(StoreError::Conflict), "{guard}");
+            assert_eq!(rows().await, before, "{guard}");
+        }
+    }
+}
+
+async fn a_batch_reads_back_as_it_was_decided(engine: Engine) {
+    let bench = Bench::new(engine).await;
+    let item = bench.item("a", INTEGER_MAX - 5).await;
+    let revised = bench.apply(&item, &[revise(INTEGER_MAX)]).await;
+    let purchases = [buy("ann", "1", 2), buy("ann", "2", 1), buy("bob", "1", 3)];
+    let placed = bench.apply(&item, &purchases).await;
+    let changes = [change(&placed.placed[2], Action::Confirm { reference: Some(name("paid")) }), buy("cat", "1", 1)];
+    let changed = bench.apply(&item, &changes).await;
+    let set = StockChange::To { set: number(4), expected: number(INTEGER_MAX - 12) };
+    let adjusted = bench.apply(&item, &[adjust("k", set)]).await;
+
+    let mut snapshot = bench.read(&item, &[purchases[0].clone(), changes[0].clone()]).await;
+    snapshot.histories.sort_by_key(|order| order.id);
+    assert_eq!((&snapshot.histories[..], &snapshot.orders), (&placed.placed[..2], &changed.changed));
+    let (written, details) = &**revised.revised.as_ref().unwrap();
+    assert_eq!((&snapshot.item.rules, &snapshot.details), (&written.rules, details));
+    let Item { counters, version, rules_revision, number, .. } = snapshot.item;
+    assert_eq!((counters, version, rules_revision), (Counters { available: 4, reserved: 4, sold: 3 }, 4, 1));
+    assert_eq!(bench.store().adjustment(number, &name("k")).await.unwrap().as_ref(), adjusted.adjustment.as_deref());
+    let entry = |(version, batch): (i64, Arc<Batch>)| Entry {
+        version,
+        at: batch.now,
+        delta: batch.delta,
+        events: batch.events.clone(),
+    };
+    let entries: Vec<_> = (1..).zip([revised, placed, changed, adjusted]).map(entry).collect();
+    assert_eq!(bench.store().ledger(number, 0, 9).await.unwrap(), entries);
+    assert_eq!(bench.store().read(&name("A"), &Wanted::item()).await, Ok(None));
+}
+
+async fn each_guard_rolls_the_whole_batch_back(engine: Engine) {
+    let bench = Bench::new(engine).await;
+    let item = bench.item("a", 20).await;
+    let held = bench.apply(&item, &[buy("ann", "1", 1)]).await.placed[0].clone();
+    let bystander = || buy("bystander", "1", 1);
+    let by = |delta| StockChange::By(number(delta));
+    let set = StockChange::To { set: number(50), expected: number(12) };
+    // The guard, a batch that is decided first, and a rival that commits first.
+    let races = [
+        ("stock", vec![bystander(), buy("bob", "1", 15)], buy("cat", "1", 5)),
+        ("rules", vec![bystander()], revise(1)),
+        ("rules against rules", vec![revise(2)], revise(3)),
+        ("a buyer's first slot", vec![bystander(), buy("dan", "1", 1)], buy("dan", "2", 1)),
+        ("a buyer's next slot", vec![bystander(), buy("ann", "2", 1)], buy("ann", "3", 1)),
+        ("expected stock", vec![adjust("set", set)], buy("eve", "1", 1)),
+        (
+            "an order's revision",
+            vec![change(&held, Action::Cancel), bystander()],
+            change(&held, Action::Confirm { reference: None }),
+        ),
+        ("an adjustment's key", vec![adjust("k", by(1))], adjust("k", by(1))),
+        ("the most units", vec![adjust("much", by(INTEGER_MAX - 21))], adjust("more", by(1))),
+    ];
+    for (guard, commands, rival) in races {
+        let stale = bench.plan(&item, &commands).await;
+        bench.apply(&item, &[rival]).await;
+        bench.assert_conflict(&item, &stale, guard).await;
+    }
+
+    let fresh = bench.plan(&item, &[bystander()]).await;
+    let ghost = Batch { now: Timestamp(fresh.now.0 - COMMIT_WINDOW.as_micros() as i64), ..Batch::clone(&fresh) };
+    bench.assert_conflict(&item, &Arc::new(ghost), "deadline").await;
+    let mut role = Role::Active;
+    for next in [Role::Frozen, Role::Moved, Role::Incoming, Role::Active] {
+        let step = Transition { role, epoch: 0, version: None, to: Placement::new(next, 0, None) };
+        assert_eq!(bench.store().transition(fresh.item, &Transition { epoch: 1, ..step.clone() }).await, Ok(false));
+        assert_eq!(
+            bench.store().transition(fresh.item, &Transition { version: Some(0), ..step.clone() }).await,
+            Ok(false)
+        );
+        assert_eq!(bench.store().transition(fresh.item, &step).await, Ok(true));
+        role = next;
+        if next != Role::Active {
+            bench.assert_conflict(&item, &bench.plan(&item, &[bystander()]).await, "placement").await;
+        }
+    }
+    let last = bench.apply(&item, &[bystander()]).await;
+    bench.assert_conflict(&item, &last, "a replay").await;
+}
+
+async fn stock_guards_commute(engine: Engine) {
+    let bench = Bench::new(engine).await;
+    let item = bench.item("a", 2).await;
+    let (first, second) =
+        (bench.plan(&item, &[buy("ann", "1", 1)]).await, bench.plan(&item, &[buy("bob", "1", 1)]).await);
+    assert_eq!(bench.store().commit(&second, false).await.unwrap().version, 1);
+    assert_eq!(
+        bench.store().commit(&first, true).await.unwrap().counters,
+        Counters { available: 0, reserved: 2, sold: 0 }
+    );
+}
+
+async fn a_failed_batch_does_not_take_its_convoy_with_it(engine: Engine) {
+    let bench = Bench::new(engine).await;
+    let mut items = vec![];
+    for n in 0..30 {
+        items.push(bench.item(&format!("item{n}"), 1).await);
+    }
+    let order = [buy("ann", "1", 1)];
+    let batches = futures_util::future::join_all(items.iter().map(|item| bench.plan(item, &order))).await;
+    bench.apply(&items[20], &[buy("bob", "1", 1)]).await;
+    let results = futures_util::future::join_all(batches.iter().map(|batch| bench.store().commit(batch, false))).await;
+    for (n, result) in results.into_iter().enumerate() {
+        assert_eq!(result.map(|committed| committed.version), if n == 20 { Err(StoreError::Conflict) } else { Ok(1) });
+    }
+}
+
+async fn only_due_holds_are_found(engine: Engine) {
+    let bench = Bench::new(engine).await;
+    let item = bench.item("a", 9).await;
+    let placed = bench.apply(&item, &["ann", "bob", "cat"].map(|buyer| buy(buyer, "1", 1))).await.placed.clone();
+    bench.apply(&item, &[change(&placed[1], Action::Cancel)]).await;
+    let due = placed[0].expires_at.unwrap();
+    let holds = [0, 2].map(|n| Hold { expires_at: due, order: placed[n].id, item: Some(item.clone()) });
+    assert_eq!(bench.store().due_holds(Timestamp(due.0 - 1), &Hold::default()).await.unwrap(), []);
+    assert_eq!(bench.store().due_holds(due, &Hold::default()).await.unwrap(), holds);
+    assert_eq!(bench.store().due_holds(due, &holds[0]).await.unwrap(), holds[1..]);
+}
+
+async fn worker_numbers_are_never_shared(engine: Engine) {
+    let bench = Bench::new(engine).await;
+    let (others, report): ([Ids; 8], _) = (Default::default(), Report::default());
+    futures_util::future::try_join_all(others.iter().map(|ids| ids.renew(bench.store(), &report))).await.unwrap();
+    let worker = |id: OrderId| (id.0 >> 12) % 1024;
+    let workers: std::collections::HashSet<_> =
+        others.iter().chain([&bench.ids]).map(|ids| worker(ids.take(1).unwrap())).collect();
+    assert_eq!(workers.len(), 9);
+
+    // These run ahead of the clock, as after a step back.
+    let last = (0..2000).map(|_| bench.ids.take(4096).unwrap()).last().unwrap();
+    bench.ids.release(bench.store()).await.unwrap();
+    assert_eq!(bench.ids.take(1), None);
+    let successor = Ids::default();
+    successor.renew(bench.store(), &report).await.unwrap();
+    let next = successor.take(1).unwrap();
+    assert!(worker(next) == worker(last) && next.0 > last.0 + 4095);
+}
+
+/// A plan that is cached while the tables are empty must still be right when they are full.
+#[tokio::test(flavor = "multi_thread")]
+async fn postgres_plans_stay_index_lookups_as_the_tables_grow() {
+    let bench = Bench::new(Engine::Postgres).await;
+    bench.item("a", 1_000_000).await;
+    let mut session = bench.shop.normal.session().await;
+    let lookups = |n: i64| {
+        format!(
+            "SELECT count(*) FROM hotrow_items i, hotrow_clock c, LATERAL hotrow_commit({wait},
+                 ARRAY[i.number], '{{0}}', ARRAY[c.now + 9000000], '{{NULL}}', '{{-1}}', '{{1}}', '{{0}}', '{{0}}', '{{0}}', '{{x}}',
+                 ARRAY[i.number], '{{{n}}}', '{{b{n}}}', '{{\"\"}}', '{{0}}', '{{k}}', '{{1}}', '{{NULL}}', '{{NULL}}', '{{NULL}}', '{{0}}', '{{reserved}}', '{{0}}',
+                 ARRAY[i.number], '{{{n}}}', '{{confirmed}}', '{{NULL}}', '{{1}}', '{{NULL}}', '{{0}}', '[]', '[]') WHERE i.id = 'a';
+             SELECT count(*) FROM hotrow_read('{{0}}', '{{a}}', '{{1}}', '{{0}}', '{{a}}', '{{b{n}}}', '{{\"\"}}', '{{0}}', '{{a}}', '{{{n}}}')",
+            wait = n % 2
+        )
+    };
+    session.run("VACUUM ANALYZE hotrow_items, hotrow_details, hotrow_orders, hotrow_ledger").await;
+    session.run("ALTER TABLE hotrow_orders SET (autovacuum_enabled = off); ALTER TABLE hotrow_items SET (autovacuum_enabled = off)").await;
+    for n in 1..10 {
+        session.run(&lookups(n)).await;
+    }
+    session.run(
+        "INSERT INTO hotrow_orders SELECT number, n, 'other' || n, '', 0, 'k', 1, NULL, NULL, NULL, 0, 'confirmed', NULL, 0, NULL, 0
+         FROM hotrow_items, generate_series(1000, 50000) n;
+         INSERT INTO hotrow_items SELECT n, 'other' || n, 0, 0, 0, 0, 0, 'active', 0, NULL, NULL, NULL, 0, NULL, NULL, NULL, NULL, NULL, NULL, 0, 0
+         FROM generate_series(1, 20000) n;
+         INSERT INTO hotrow_details SELECT generate_series(1, 20000)",
+    ).await;
+
+    let pages = "SELECT sum(pg_stat_get_xact_blocks_fetched(oid)) FROM pg_class WHERE relnamespace = current_schema()::regnamespace";
+    for (n, limit) in [(10, "1000"), (11, "NULL")] {
+        session.run(&format!("BEGIN; UPDATE hotrow_items SET per_buyer_limit = {limit} WHERE id = 'a'")).await;
+        let before = session.number(pages).await;
+        session.run(&lookups(n)).await;
+        let touched = session.number(pages).await - before;
+        assert!((1..100).contains(&touched), "one order touched {touched} pages");
+        session.run("COMMIT").await;
+    }
+}

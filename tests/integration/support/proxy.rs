@@ -1,0 +1,114 @@
+//! A loopback proxy in front of a database, which loses what it is told to.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+/// What happens to the connection that sends a marked statement.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cut {
+    /// It closes, and the database never sees the statement.
+    BeforeSending,
+    /// The database runs the statement, and the answer is lost.
+    BeforeAnswering,
+    /// It closes at once, and the statement reaches the database this much later.
+    Ghost(Duration),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Link {
+    Up,
+    /// Connections are closed, new ones too.
+    Down,
+    /// Bytes wait, and nothing is closed.
+    Silent,
+    Slow(Duration),
+}
+
+pub struct Proxy {
+    pub url: String,
+    link: watch::Sender<Link>,
+    trap: Trap,
+    _accepting: JoinSet<()>,
+}
+
+type Trap = Arc<Mutex<Option<(&'static str, Cut)>>>;
+
+impl Proxy {
+    pub async fn to(url: &str) -> Self {
+        let target = url.split(['@', '/']).find(|part| part.starts_with("127.0.0.1:")).unwrap().to_owned();
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = url.replace(&target, &listener.local_addr().unwrap().to_string());
+        let ((link, watched), trap, mut accepting) = (watch::channel(Link::Up), Trap::default(), JoinSet::new());
+        let shared = trap.clone();
+        accepting.spawn(async move {
+            let mut relays = JoinSet::new();
+            while let Ok((client, _)) = listener.accept().await {
+                while relays.try_join_next().is_some() {}
+                relays.spawn(relay(client, target.clone(), watched.clone(), shared.clone()));
+            }
+        });
+        Self { url, link, trap, _accepting: accepting }
+    }
+
+    pub fn set(&self, link: Link) {
+        self.link.send_replace(link);
+    }
+
+    /// Springs once, on the next bytes from a client that hold `marker`.
+    pub fn cut_at(&self, marker: &'static str, cut: Cut) {
+        *self.trap.lock() = Some((marker, cut));
+    }
+
+    pub fn has_sprung(&self) -> bool {
+        self.trap.lock().is_none()
+    }
+}
+
+async fn relay(mut client: TcpStream, target: String, mut link: watch::Receiver<Link>, trap: Trap) -> Option<()> {
+    let mut server = TcpStream::connect(target).await.ok()?;
+    [&client, &server].into_iter().try_for_each(|socket| socket.set_nodelay(true)).ok()?;
+    let (mut up, mut down) = (vec![0; 1 << 16], vec![0; 1 << 16]);
+    loop {
+        let (length, from_client) = tokio::select! {
+            biased;
+            _ = link.wait_for(|link| *link == Link::Down) => return None,
+            length = client.read(&mut up) => (length, true),
+            length = server.read(&mut down) => (length, false),
+        };
+        let bytes = &(if from_client { &up } else { &down })[..length.ok().filter(|length| *length > 0)?];
+        let state = *link.wait_for(|link| *link != Link::Silent).await.ok()?;
+        match state {
+            Link::Down => return None,
+            Link::Slow(delay) => tokio::time::sleep(delay).await,
+            Link::Up | Link::Silent => {}
+        }
+        let is_marked =
+            |(marker, _): &mut (&str, Cut)| bytes.windows(marker.len()).any(|part| part == marker.as_bytes());
+        let cut = from_client.then(|| trap.lock().take_if(is_marked)).flatten().map(|(_, cut)| cut);
+        match cut {
+            None => (if from_client { &mut server } else { &mut client }).write_all(bytes).await.ok()?,
+            Some(Cut::BeforeSending) => return None,
+            Some(Cut::BeforeAnswering) => return deliver(server, bytes).await,
+            Some(Cut::Ghost(delay)) => {
+                drop(client);
+                tokio::time::sleep(delay).await;
+                return deliver(server, bytes).await;
+            }
+        }
+    }
+}
+
+/// Sends the bytes, and stays until the server has fallen quiet.
+async fn deliver(mut server: TcpStream, bytes: &[u8]) -> Option<()> {
+    server.write_all(bytes).await.ok()?;
+    let mut answer = [0; 4096];
+    server.read(&mut answer).await.ok()?;
+    while tokio::time::timeout(Duration::from_millis(200), server.read(&mut answer)).await.ok()?.ok()? > 0 {}
+    None
+}
