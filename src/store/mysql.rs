@@ -129,11 +129,24 @@ impl Adapter for Mysql {
             (format!("p{}", index + 1).into_bytes(), value)
         });
         let params = if params.is_empty() { Params::Empty } else { Params::Named(named.collect()) };
-        let mut result = connection.exec_iter(sql, params).await.map_err(translate)?;
-        let rows = result.map(cells).await.map_err(translate)?;
-        // A procedure's rows come before its COMMIT, whose verdict is the last result.
-        result.drop_result().await.map_err(translate)?;
-        Ok(Reply { rows: rows.into_iter().collect::<Result<_>>()?, affected: connection.affected_rows() })
+        let attempt = async {
+            let mut result = connection.exec_iter(sql, params).await?;
+            let rows = result.map(cells).await?;
+            // A procedure's rows come before its COMMIT, whose verdict is the last result.
+            result.drop_result().await.map(|()| rows)
+        };
+        match attempt.await {
+            Ok(rows) => {
+                Ok(Reply { rows: rows.into_iter().collect::<Result<_>>()?, affected: connection.affected_rows() })
+            }
+            Err(error @ Error::Server(_)) => {
+                // Some errors bypass a procedure's handler and leave its transaction open, such as a failed
+                // CHECK in MariaDB's multi-table UPDATE. The next START TRANSACTION would commit it.
+                connection.query_drop("ROLLBACK").await.map_err(|error| StoreError::Unknown(with_causes(&error)))?;
+                Err(translate(error))
+            }
+            Err(error) => Err(translate(error)),
+        }
     }
 
     async fn migrate(connection: &mut Conn, script: &str) -> Result<()> {

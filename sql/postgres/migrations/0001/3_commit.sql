@@ -70,7 +70,7 @@ BEGIN
         CROSS JOIN LATERAL (
             SELECT ctid FROM hotrow_orders WHERE item = c.item AND id BETWEEN c.id AND c.id ORDER BY id LIMIT 1
         ) located
-        WHERE o.ctid = ANY (ARRAY[located.ctid]) AND o.revision + 1 - c.revision = 0 AND c.item <> ALL (skipped);
+        WHERE o.ctid = located.ctid AND o.revision = c.revision - 1 AND c.item <> ALL (skipped);
         GET DIAGNOSTICS affected = ROW_COUNT;
         IF affected <> (SELECT count(*) FROM unnest(changed_item) c (item) WHERE item <> ALL (skipped)) THEN
             RAISE 'an order changed after it was read' USING ERRCODE = 'HR001';
