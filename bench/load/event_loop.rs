@@ -17,9 +17,9 @@ use super::{Endpoint, Pace};
 use crate::terminal;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// A minute. Counting ticks spares each request a reading of the clock.
-const ANSWER_TICKS_MAX: u32 = 600;
-/// How often the loop shows progress and looks for an interrupt and for lost answers.
+/// A phase in which requests wait this long and none is served gives up on them, and ends.
+const STALL_TIMEOUT: Duration = Duration::from_secs(30);
+/// How often the loop shows progress and looks for an interrupt and for a stall.
 const TICK: Duration = Duration::from_millis(100);
 /// The poller rounds its time-out up to this, which would make an open loop's requests late.
 const POLL_RESOLUTION: Duration = Duration::from_millis(1);
@@ -90,7 +90,6 @@ struct Connection {
     backlog: Vec<u8>,
     inbox: Inbox,
     in_flight: Option<(Click, Instant)>,
-    ticks_since_sent: u32,
 }
 
 impl Connection {
@@ -122,7 +121,6 @@ impl EventLoop {
                 backlog: Vec::new(),
                 inbox: Inbox::default(),
                 in_flight: None,
-                ticks_since_sent: 0,
             })
         };
         let connections: Vec<_> = endpoints.enumerate().map(connection).collect::<Result<_>>()?;
@@ -131,7 +129,7 @@ impl EventLoop {
 
     pub fn run(&mut self, phase: &Phase) -> Result<Tally> {
         let mut events = Events::with_capacity(1024);
-        let (mut last_tick, mut shown) = (phase.start, 0);
+        let (mut last_tick, mut last_progress, mut shown) = (phase.start, phase.start, 0);
         while let Some(patience) = self.send_what_is_due(phase)? {
             let timeout = patience.saturating_sub(POLL_RESOLUTION);
             if timeout.is_zero() {
@@ -149,8 +147,14 @@ impl EventLoop {
                 last_tick = Instant::now();
                 terminal::check_interrupt()?;
                 let decided = self.tally.outcomes.decided();
-                terminal::count_answers(decided - std::mem::replace(&mut shown, decided));
-                self.give_up_on_overdue(phase)?;
+                let fresh = decided - std::mem::replace(&mut shown, decided);
+                terminal::count_answers(fresh);
+                if fresh > 0 || self.idle.len() == self.connections.len() {
+                    last_progress = last_tick;
+                } else if last_tick - last_progress > STALL_TIMEOUT {
+                    self.give_up(phase)?;
+                    break;
+                }
             }
         }
         self.tally.elapsed = phase.start.elapsed();
@@ -168,7 +172,6 @@ impl EventLoop {
             self.idle.pop_front();
             let connection = &mut self.connections[index];
             connection.in_flight = Some((phase.traffic.write(&mut connection.request), intended));
-            connection.ticks_since_sent = 0;
             connection.backlog.extend_from_slice(connection.request.finish());
             match connection.flush() {
                 Ok(()) => {}
@@ -204,11 +207,9 @@ impl EventLoop {
         }
     }
 
-    fn give_up_on_overdue(&mut self, phase: &Phase) -> Result<()> {
+    fn give_up(&mut self, phase: &Phase) -> Result<()> {
         for index in 0..self.connections.len() {
-            let connection = &mut self.connections[index];
-            connection.ticks_since_sent += 1;
-            if connection.in_flight.is_some() && connection.ticks_since_sent > ANSWER_TICKS_MAX {
+            if self.connections[index].in_flight.is_some() {
                 self.reconnect(index, phase)?;
             }
         }

@@ -19,6 +19,8 @@ const WARM_UP_TOKENS: u64 = 20_000;
 const EXPIRING_HOLDS: u64 = 100_000;
 /// The holds are placed and then extended within this many times what a rehearsal predicts for placing them.
 const EXPIRY_SETUP_MARGIN: f64 = 4.0;
+/// Many times what a trial's orders take to change, so that a crawling service fails soon.
+const CHANGE_TIMEOUT: Duration = Duration::from_secs(60);
 const EXPIRY_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub fn public_item() -> Items {
@@ -50,7 +52,11 @@ pub fn with_tokens(trial: &Trial) -> Result<Sample> {
 /// Sends one action for each of the orders.
 fn change(trial: &Trial, items: &Items, orders: &[Receipt], action: &'static str, body: &str) -> Result<Tally> {
     let changes = Changes { items, api_key: trial.shop.api_key(), orders, action, body, sent: 0.into() };
-    trial.run(action, &mut trial.connect()?, &changes, Pace::counting(orders.len() as u64))
+    let (count, duration) = (orders.len() as u64, CHANGE_TIMEOUT.max(10 * trial.plan.duration));
+    let tally = trial.run(action, &mut trial.connect()?, &changes, Pace { duration, ..Pace::counting(count) })?;
+    let (accepted, problems) = (tally.outcomes.accepted, tally.outcomes.problems());
+    ensure!(accepted == count, "could {action} only {accepted} of {count} holds within {duration:?}; {problems}");
+    Ok(tally)
 }
 
 pub fn confirms(trial: &Trial) -> Result<Sample> {
@@ -59,9 +65,8 @@ pub fn confirms(trial: &Trial) -> Result<Sample> {
     let confirmed = change(trial, &items, &holds.receipts, "confirm", "")?;
     let mut sample = Sample::of(&confirmed);
     let (acknowledged, sold) = (confirmed.outcomes.accepted, trial.shop.hotrow()?.api.item(&items)?.sold);
-    if sold != acknowledged as i64 || confirmed.outcomes.refusal_count() > 0 {
-        let problems = confirmed.outcomes.problems();
-        sample.add_fault(format!("{acknowledged} confirms were acknowledged and {sold} units are sold; {problems}"));
+    if sold != acknowledged as i64 {
+        sample.add_fault(format!("{acknowledged} confirms were acknowledged and {sold} units are sold"));
     }
     trial.reconcile(sample, &items, holds)
 }
@@ -79,7 +84,6 @@ pub fn expiry(trial: &Trial) -> Result<Sample> {
     let holds = trial.run("holding", &mut trial.connect()?, &trial.orders(&items), Pace::counting(count))?;
     let deadline = Timestamp::from_millisecond(Timestamp::now().as_millisecond() + 1000 * i64::from(hold_seconds) + 1)?;
     let extended = change(trial, &items, &holds.receipts, "extend", &format!(r#"{{"expires_at":"{deadline}"}}"#))?;
-    ensure!(extended.outcomes.accepted == count, "could not extend every hold: {}", extended.outcomes.problems());
 
     terminal::show_step("waiting for the holds to expire");
     let patience = Duration::from_secs(hold_seconds.into()) + EXPIRY_TIMEOUT;
