@@ -2,7 +2,8 @@
 //!
 //! Imports run one way, down this list:
 //!
-//! - [`service`] and [`config`] put an instance together. [`catalogue`] imports and exports items.
+//! - [`service`] and [`config`] put an instance together. [`catalogue`] imports and exports items,
+//!   and [`migrator`] moves them between stores.
 //! - [`http`] turns requests into commands, and answers into responses.
 //! - [`queue`] gives each item a lane, and takes all that waits in it through one round.
 //! - [`store`] reads snapshots and commits batches, and finds the database that owns an item.
@@ -10,11 +11,13 @@
 //!
 //! `docs/architecture.md` explains the promises and how each is kept.
 
+pub mod catalogue;
 pub mod config;
 pub mod domain;
 pub mod http;
 pub mod logging;
 pub mod metrics;
+pub mod migrator;
 pub mod queue;
 pub mod service;
 pub mod store;

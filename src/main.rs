@@ -29,6 +29,9 @@ enum Command {
     /// Safe during a sale. Exits 0 if the data keeps every promise, 1 if it does not, and 2 if it could
     /// not be checked.
     Audit(cli::audit::Audit),
+    /// Import or export the catalogue as CSV
+    #[command(subcommand)]
+    Items(cli::items::Items),
     /// Apply or print the schema migrations
     #[command(subcommand)]
     Schema(cli::schema::Schema),
@@ -40,6 +43,7 @@ async fn main() -> ExitCode {
     let result = match command {
         Command::Serve(serve) => serve.run(&config).await,
         Command::Audit(audit) => audit.run(&config).await,
+        Command::Items(items) => items.run(&config).await,
         Command::Schema(schema) => schema.run(&config).await,
     };
     hotrow::terminal::exit_code(result)

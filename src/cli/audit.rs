@@ -62,7 +62,7 @@ impl Report {
             let findings = findings.with_context(|| format!("there is no item {:?}", item.as_str()))?;
             anyhow::Ok((item.clone(), findings))
         };
-        let mut audits = stream::iter(items).map(|item| audit(item)).buffered(CONCURRENCY);
+        let mut audits = stream::iter(items).map(audit).buffered(CONCURRENCY);
         while let Some((item, findings)) = audits.try_next().await? {
             self.items += 1;
             self.findings.extend(findings.into_iter().map(|finding| Finding { item: Some(item.clone()), finding }));

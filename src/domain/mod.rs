@@ -10,6 +10,7 @@ mod time;
 mod values;
 
 pub mod audit;
+pub mod moves;
 pub mod snowflake;
 
 pub use command::{Action, Adjust, Adjustment, Caller, Change, Command, Outcome, Purchase, Refusal, StockChange};

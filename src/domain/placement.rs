@@ -25,7 +25,7 @@ pub struct Placement {
     pub role: Role,
     /// Names a move. It only grows.
     pub epoch: i64,
-    /// The other store of the move. An `active` row with a peer is being copied there.
+    /// The other store of an unfinished move. An `active` row with a peer is being copied there.
     pub peer: Option<StoreName>,
     /// When a freeze or a pace lapses, so that a dead migrator does not stop or slow the sale.
     pub lease_until: Option<Timestamp>,
@@ -66,6 +66,38 @@ impl Placement {
 
     fn turn(&self, role: Role, epoch: i64, peer: Option<StoreName>) -> Transition {
         Transition { role: self.role, epoch: self.epoch, version: None, to: Self::new(role, epoch, peer) }
+    }
+
+    /// Starts a move under the next epoch.
+    pub fn claim(&self, target: &StoreName) -> Transition {
+        Transition { role: Role::Active, ..self.turn(Role::Active, self.epoch + 1, Some(target.clone())) }
+    }
+
+    /// Shows that the migrator is alive, and sets the sale's pace until it says more.
+    pub fn heartbeat(&self, now: Timestamp, pace: Option<i64>) -> Transition {
+        let to = Self { lease_until: Some(now + Self::FREEZE_LEASE), pace, ..self.clone() };
+        Transition { role: self.role, epoch: self.epoch, version: None, to }
+    }
+
+    pub fn freeze(&self, now: Timestamp) -> Transition {
+        let mut transition = self.heartbeat(now, None);
+        (transition.role, transition.to.role) = (Role::Active, Role::Frozen);
+        transition
+    }
+
+    /// Ends the epoch, so that no step of the move can follow. Fails once the row is `moved`.
+    pub fn abort(&self) -> Transition {
+        self.turn(Role::Active, self.epoch + 1, None)
+    }
+
+    /// Turns the copy of an aborted move into rows to purge.
+    pub fn retire(&self) -> Transition {
+        self.turn(Role::Moved, self.epoch, self.peer.clone())
+    }
+
+    /// A `moved` row without a peer has nothing left to purge.
+    pub fn purged(&self) -> Transition {
+        self.turn(Role::Moved, self.epoch, None)
     }
 
     /// Safe at any moment: the lease only decides when it is polite.

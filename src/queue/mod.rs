@@ -23,6 +23,7 @@ use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
 pub use ticket::{Answer, Failure, Receipt, Success};
+pub use upkeep::HOTTEST_MAX;
 
 use crate::domain::{Buyer, Command, ItemId};
 use crate::metrics::Metrics;

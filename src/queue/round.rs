@@ -8,7 +8,7 @@ use super::memory::Plan;
 use super::ticket::Ticket;
 use super::{Failure, Queue, Success};
 use crate::domain::{Command, Decision, Order, OrderId, Refusal, Role, Snapshot, Status, Verdict, decide};
-use crate::store::{Owned, PAGE_MAX, Result, StoreError, Wanted};
+use crate::store::{Owned, Result, StoreError, Wanted};
 
 const FREEZE_POLL: Duration = Duration::from_millis(1);
 /// Refusals in one round from which it pays to learn all of the item's buyers.
@@ -157,16 +157,9 @@ impl Round<'_> {
     /// knows them all, the lane answers a storm from the item's row alone.
     async fn learn_buyers(&self, Owned { store, snapshot }: &Owned) -> Result<()> {
         let Some(known) = self.lane.memory.lock().complete_through() else { return Ok(()) };
-        let entries = store.ledger_page(snapshot.item.number, known, snapshot.item.version, PAGE_MAX).await?;
-        let Some(last) = entries.last() else { return Ok(()) };
-        let mut ids: Vec<_> = entries.iter().flat_map(|entry| entry.orders().map(|(_, id)| id)).collect();
-        ids.sort_unstable();
-        ids.dedup();
-        let wanted = Wanted::orders(ids);
-        let found = store.read(&self.lane.item, &wanted).await?.map(|snapshot| snapshot.orders).unwrap_or_default();
-        // Fewer means that the item has moved on and is being purged.
-        if found.len() == wanted.orders.len() {
-            self.lane.memory.lock().learn_through(known, last.version, self.buyers_of(&found));
+        let page = store.copy_page(&snapshot.item, known, snapshot.item.version).await?;
+        if let Some(last) = page.entries.last() {
+            self.lane.memory.lock().learn_through(known, last.version, self.buyers_of(&page.orders));
         }
         Ok(())
     }

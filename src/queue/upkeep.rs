@@ -11,7 +11,8 @@ use crate::domain::ItemId;
 use crate::store::{Heat, Instance, Report, Result, StoreError};
 
 const SAMPLE_EVERY: Duration = Duration::from_secs(1);
-const HOTTEST_MAX: usize = 32;
+/// The most items that an instance reports.
+pub const HOTTEST_MAX: usize = 32;
 /// Over all lanes. Each costs about ten bytes.
 const REMEMBERED_BUYERS_MAX: usize = 2_000_000;
 

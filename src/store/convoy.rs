@@ -19,6 +19,8 @@ const WAITING_MAX: usize = 65_536;
 /// Runs one statement for all the requests, and gives an answer for each, in order.
 type Carry<Request, Answer> = Box<dyn Fn(Vec<Request>) -> BoxFuture<'static, Result<Vec<Answer>>> + Send + Sync>;
 
+type ReplyTo<Answer> = oneshot::Sender<Result<Answer>>;
+
 pub(super) struct Convoy<Request, Answer> {
     carry: Carry<Request, Answer>,
     patience: Duration,
@@ -26,7 +28,7 @@ pub(super) struct Convoy<Request, Answer> {
 }
 
 struct State<Request, Answer> {
-    waiting: VecDeque<(Request, oneshot::Sender<Result<Answer>>)>,
+    waiting: VecDeque<(Request, ReplyTo<Answer>)>,
     idle_drivers: usize,
 }
 
@@ -65,7 +67,7 @@ impl<Request: Send + 'static, Answer: Send + 'static> Convoy<Request, Answer> {
         }
     }
 
-    fn board(&self) -> Option<(Vec<Request>, Vec<oneshot::Sender<Result<Answer>>>)> {
+    fn board(&self) -> Option<(Vec<Request>, Vec<ReplyTo<Answer>>)> {
         let mut state = self.state.lock();
         let still_wanted = std::iter::from_fn(|| state.waiting.pop_front()).filter(|(_, sender)| !sender.is_closed());
         let riders: (Vec<_>, Vec<_>) = still_wanted.take(RIDERS_MAX).unzip();

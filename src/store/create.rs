@@ -2,8 +2,6 @@
 
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
-use futures_util::future::try_join_all;
-
 use super::instances::system_time;
 use super::sql::Statement;
 use super::{NORMAL, Result, Store, StoreError, Stores, rows};
@@ -56,19 +54,15 @@ async fn hand_over_new(normal: &Store, target: &Store, items: Vec<&(Item, Detail
         (Item { placement, ..item.clone() }, details.clone())
     };
     target.insert_items(&items.iter().map(incoming).collect::<Vec<_>>()).await?;
-    // A few at a time, since each step is a commit of its own.
-    for items in items.chunks(8) {
-        try_join_all(items.iter().map(|(item, _)| async move {
-            let hand_over = item.placement.hand_over(0);
-            let (_, activation) = hand_over.to.activation(0).expect("a hand-over leaves a moved row");
-            if !normal.transition(item.number, &hand_over).await? {
-                return Err(StoreError::Conflict);
-            }
-            target.transition(item.number, &activation).await
-        }))
-        .await?;
+    let numbers: Vec<_> = items.iter().map(|(item, _)| item.number).collect();
+    let hand_over = items[0].0.placement.hand_over(0);
+    let (_, activation) = hand_over.to.activation(0).expect("a hand-over leaves a moved row");
+    if !normal.transition_all(&numbers, &hand_over).await? {
+        return Err(StoreError::Conflict);
     }
-    Ok(())
+    // This finds fewer rows if an instance has activated one first.
+    target.transition_all(&numbers, &activation).await?;
+    normal.transition_all(&numbers, &hand_over.to.purged()).await.map(drop)
 }
 
 fn first_row(new: &NewItem, placement: Placement) -> Item {

@@ -9,6 +9,7 @@ mod convoy;
 mod create;
 mod error;
 mod instances;
+mod moves;
 mod mysql;
 mod pages;
 mod pool;
@@ -28,6 +29,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use error::{SetupError, StoreError};
 pub use instances::{Heat, Ids, Instance, Report};
+pub use moves::{CopyPage, MoveInFlight, PurgeCursor};
 pub use pages::{Hold, OrderFilter, PAGE_MAX};
 pub use read::Wanted;
 pub use routing::{NORMAL, Owned, Stores};

@@ -1,10 +1,12 @@
 //! Reads of one store's rows, a bounded page at a time. These say nothing of who owns the item: see
 //! [`super::Stores::page`].
 
+use std::sync::Arc;
+
 use super::sql::Statement;
 use super::value::{Decode, Param, Row};
-use super::{Result, Store, StoreError};
-use crate::domain::{Adjustment, Buyer, Entry, ItemId, ItemNumber, Key, Order, OrderId, Status, Timestamp};
+use super::{Result, Store, StoreError, Wanted};
+use crate::domain::{Adjustment, Buyer, Entry, Item, ItemId, ItemNumber, Key, Order, OrderId, Status, Timestamp};
 
 /// The size of page that hotrow itself walks tables in.
 pub const PAGE_MAX: usize = 2000;
@@ -31,7 +33,7 @@ impl Decode for Hold {
     }
 }
 
-fn count(limit: usize) -> Param<'static> {
+pub(super) fn count(limit: usize) -> Param<'static> {
     (limit as i64).into()
 }
 
@@ -52,6 +54,20 @@ impl Store {
         params.extend(filter.buyer.as_ref().map(|buyer| buyer.as_str().into()));
         let statement = if filter.buyer.is_some() { Statement::OrdersOfBuyer } else { Statement::Orders };
         self.query(statement, &params).await?.all()
+    }
+
+    /// All of these orders, sorted by id. Each must have a row.
+    pub async fn orders_by_id(&self, item: &Item, ids: Vec<OrderId>) -> Result<Vec<Arc<Order>>> {
+        if ids.is_empty() {
+            return Ok(vec![]);
+        }
+        let wanted = Wanted::orders(ids);
+        let mut orders = self.read(&item.id, &wanted).await?.map(|snapshot| snapshot.orders).unwrap_or_default();
+        orders.sort_unstable_by_key(|order| order.id);
+        match wanted.orders.iter().find(|id| orders.binary_search_by_key(*id, |order| order.id).is_err()) {
+            Some(id) => Err(StoreError::Corrupt(format!("order {id} has no row in the store `{}`", self.name))),
+            None => Ok(orders),
+        }
     }
 
     pub async fn adjustment(&self, item: ItemNumber, key: &Key) -> Result<Option<Adjustment>> {

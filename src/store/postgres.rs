@@ -4,8 +4,10 @@
 use std::error::Error as _;
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
-use deadpool_postgres::{ClientWrapper, Manager};
+use deadpool::managed::{Manager, Metrics, RecycleResult};
+use deadpool_postgres::ClientWrapper;
 use futures_util::TryStreamExt;
 use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 use tokio_postgres::error::{Severity, SqlState};
@@ -18,6 +20,16 @@ use super::pool::{Adapter, Database, Options};
 use super::settings::{Endpoint, TLS_ADVICE};
 use super::value::{Cell, Column, Param, Reply, Row};
 use super::{Result, StoreError};
+
+/// How long the server goes on with a statement that hotrow has given up on. Without a limit, each
+/// retry on a struggling server would add one more backend to it. The limit never interrupts a commit.
+const ABANDONED_GRACE: Duration = Duration::from_secs(1);
+
+struct Postgres {
+    bounded: deadpool_postgres::Manager,
+    /// For PgBouncer, which refuses settings in the start-up packet.
+    plain: deadpool_postgres::Manager,
+}
 
 pub(super) fn open(endpoint: &Endpoint, options: Options) -> Result<Arc<dyn Database>, String> {
     let mut config: Config = endpoint.url.parse().map_err(|error| format!("url: {}", with_causes(&error)))?;
@@ -45,10 +57,30 @@ pub(super) fn open(endpoint: &Endpoint, options: Options) -> Result<Arc<dyn Data
         .map_err(|error| error.to_string())?
         .with_root_certificates(authorities)
         .with_no_client_auth();
-    options.pool(Manager::new(config, MakeRustlsConnect::new(tls)), hosts.len().max(1))
+    let manager = |config| deadpool_postgres::Manager::new(config, MakeRustlsConnect::new(tls.clone()));
+    let mut bounded = config.clone();
+    let limit = (options.settings.timeout + ABANDONED_GRACE).as_millis();
+    bounded.options(format!("-c statement_timeout={limit} {}", config.get_options().unwrap_or_default()));
+    options.pool(Postgres { bounded: manager(bounded), plain: manager(config) }, hosts.len().max(1))
 }
 
-impl Adapter for Manager {
+impl Manager for Postgres {
+    type Type = ClientWrapper;
+    type Error = Error;
+
+    async fn create(&self) -> Result<ClientWrapper, Error> {
+        match self.bounded.create().await {
+            Err(error) if error.code() == Some(&SqlState::PROTOCOL_VIOLATION) => self.plain.create().await,
+            connected => connected,
+        }
+    }
+
+    async fn recycle(&self, client: &mut ClientWrapper, metrics: &Metrics) -> RecycleResult<Error> {
+        self.plain.recycle(client, metrics).await
+    }
+}
+
+impl Adapter for Postgres {
     fn connect_error(error: Error) -> StoreError {
         let cause = with_causes(&error);
         let io = error.source().and_then(|source| source.downcast_ref::<std::io::Error>());

@@ -12,6 +12,7 @@ use futures_util::stream::FuturesUnordered;
 use quick_cache::sync::Cache;
 
 use super::{Migrate, Result, SetupError, Store, StoreError, StoreSettings, Wanted};
+use crate::domain::moves::{self, Row, Step};
 use crate::domain::{Invalid, Item, ItemId, Snapshot, StoreName, Timestamp};
 use crate::metrics::Metrics;
 
@@ -173,19 +174,10 @@ impl Stores {
 
     /// Activates the target of a move whose migrator stopped after the hand-over.
     async fn finish_hand_over(&self, rows: &[Owned]) -> Result<bool> {
-        let items = rows.iter().map(|row| &row.snapshot.item);
-        let Some(latest) =
-            items.filter(|item| item.placement.activation(0).is_some()).max_by_key(|item| item.placement.epoch)
-        else {
-            return Ok(false);
-        };
-        match latest.placement.activation(latest.version).and_then(|(peer, step)| Some((self.named(peer).ok()?, step)))
-        {
-            Some((target, activation)) => {
-                target.transition(latest.number, &activation).await.map_err(StoreError::of_a_read)
-            }
-            None => Ok(false),
-        }
+        let seen: Vec<_> = rows.iter().map(|row| Row::of(&row.store.name, &row.snapshot)).collect();
+        let Some(Step::Turn { store, transition, .. }) = moves::finish_hand_over(&seen) else { return Ok(false) };
+        let target = self.named(&store)?;
+        target.transition(rows[0].snapshot.item.number, &transition).await.map_err(StoreError::of_a_read)
     }
 
     /// Reads rows of an item from its owner, and returns them with a snapshot taken just before.

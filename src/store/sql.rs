@@ -33,6 +33,17 @@ pub(super) enum Statement {
     Ledger,
     DueHolds,
     Strays,
+    Reopen,
+    Copy,
+    Purge,
+    MovingItems,
+    OwnedItems,
+    TravelledItems,
+    StartingItems,
+    CountOrders,
+    Pins,
+    Pin,
+    Unpin,
     HasSchema,
     SchemaVersion,
     UnsafeSettings,
@@ -61,7 +72,7 @@ impl Dialect {
         let body = files.iter().filter_map(|file| file.contents_utf8()).collect::<Vec<_>>().join("\n");
         let record = format!("INSERT INTO hotrow_schema (version) VALUES ({version})");
         match self {
-            Self::Postgres => format!("BEGIN;\n\n{body}\n{record};\n\nCOMMIT;\n"),
+            Self::Postgres => format!("BEGIN;\nSET LOCAL statement_timeout = 0;\n\n{body}\n{record};\n\nCOMMIT;\n"),
             Self::Sqlite => format!("BEGIN IMMEDIATE;\n\n{body}\n{record};\n\nCOMMIT;\n"),
             Self::Mysql => format!("{body}\n{record}{MYSQL_DELIMITER}"),
         }

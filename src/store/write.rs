@@ -76,11 +76,16 @@ impl Store {
         committed.remove(&batch.item).ok_or_else(|| StoreError::Unknown("the commit returned no row".into()))
     }
 
-    /// Whether the row was as the transition requires.
+    /// Whether the item's row was as the transition requires.
     pub async fn transition(&self, item: ItemNumber, transition: &Transition) -> Result<bool> {
+        self.transition_all(&[item], transition).await
+    }
+
+    /// Changes the rows that are as the transition requires, and tells whether all were.
+    pub(super) async fn transition_all(&self, items: &[ItemNumber], transition: &Transition) -> Result<bool> {
         let Transition { role, epoch, version, to } = transition;
         let params = [
-            item.0.into(),
+            Columns::of(items).int(|item| item.0).param(),
             <&str>::from(role).into(),
             (*epoch).into(),
             Param::Int(*version),
@@ -90,7 +95,7 @@ impl Store {
             Param::Int(micros(to.lease_until)),
             Param::Int(to.pace),
         ];
-        Ok(self.execute(Statement::Transition, &params).await?.affected == 1)
+        Ok(self.execute(Statement::Transition, &params).await?.affected == items.len() as u64)
     }
 }
 

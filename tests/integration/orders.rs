@@ -208,8 +208,9 @@ async fn a_sold_out_storm_writes_nothing_and_still_finds_replays(engine: Engine)
     // This instance saw none of the sale, and has to learn its buyers from the ledger.
     let (api, _lock) = (shop.start().await, shop.hot.lock_items("a").await);
     for wave in 0..6_usize {
-        let buyer =
-            |n: usize| if n % 10 == 0 { format!("winner{}", wave * 50 + n / 10) } else { format!("late{wave}-{n}") };
+        let buyer = |n: usize| {
+            if n.is_multiple_of(10) { format!("winner{}", wave * 50 + n / 10) } else { format!("late{wave}-{n}") }
+        };
         let orders: Vec<_> = (0..500).map(|n| json!({"item": "a", "buyer": buyer(n), "key": "k"})).collect();
         let answer = api.post("/v1/order-batches", json!({"orders": orders})).await;
         for (n, result) in answer["results"].as_array().unwrap().iter().enumerate() {

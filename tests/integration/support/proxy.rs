@@ -108,7 +108,7 @@ async fn relay(mut client: TcpStream, target: String, mut link: watch::Receiver<
 async fn deliver(mut server: TcpStream, bytes: &[u8]) -> Option<()> {
     server.write_all(bytes).await.ok()?;
     let mut answer = [0; 4096];
-    server.read(&mut answer).await.ok()?;
+    server.readable().await.ok()?;
     while tokio::time::timeout(Duration::from_millis(200), server.read(&mut answer)).await.ok()?.ok()? > 0 {}
     None
 }

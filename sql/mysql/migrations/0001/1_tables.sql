@@ -38,6 +38,7 @@ CREATE TABLE IF NOT EXISTS hotrow_items (
     is_public       BIGINT NOT NULL,
     challenge       BIGINT NOT NULL,
     CONSTRAINT hotrow_items_id UNIQUE (id),
+    INDEX hotrow_items_moving (peer),
     CONSTRAINT hotrow_items_units
         CHECK (LEAST(available, reserved, sold) >= 0 AND available + reserved + sold <= 9007199254740991)
 ) ENGINE = InnoDB //

@@ -1,3 +1,14 @@
+-- Records adjustments. The caller changes the counters.
+CREATE PROCEDURE hotrow_adjust(adjustments LONGTEXT CHARACTER SET utf8mb4, skipped TEXT CHARACTER SET utf8mb4)
+SQL SECURITY INVOKER
+INSERT INTO hotrow_adjustments
+SELECT a.* FROM JSON_TABLE(adjustments, '$[*]' COLUMNS (
+    item BIGINT PATH '$[0]', idempotency_key VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[1]',
+    delta BIGINT PATH '$[2]', expected BIGINT PATH '$[3]',
+    reason VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[4]', created_at BIGINT PATH '$[5]'
+)) a
+WHERE NOT FIND_IN_SET(a.item, skipped) //
+
 -- Writes rules and details. The caller holds the items' locks and has checked their revisions.
 CREATE PROCEDURE hotrow_revise(revisions LONGTEXT CHARACTER SET utf8mb4, skipped TEXT CHARACTER SET utf8mb4)
 SQL SECURITY INVOKER
@@ -42,9 +53,7 @@ BEGIN
     IF waits = 0 THEN
         SELECT COALESCE(GROUP_CONCAT(b.item), ''), COUNT(*) INTO skipped, skipped_count
         FROM JSON_TABLE(batches, '$[*]' COLUMNS (item BIGINT PATH '$[0]')) b
-        LEFT JOIN hotrow_items i FORCE INDEX (PRIMARY) ON i.number = b.item
-        WHERE i.version IS NULL
-        FOR UPDATE SKIP LOCKED;
+        WHERE (SELECT version FROM hotrow_items WHERE number = b.item FOR UPDATE SKIP LOCKED) IS NULL;
     END IF;
 
     IF LENGTH(placed) > 2 THEN
@@ -84,13 +93,7 @@ BEGIN
     END IF;
 
     IF LENGTH(adjustments) > 2 THEN
-        INSERT INTO hotrow_adjustments
-        SELECT a.* FROM JSON_TABLE(adjustments, '$[*]' COLUMNS (
-            item BIGINT PATH '$[0]', idempotency_key VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[1]',
-            delta BIGINT PATH '$[2]', expected BIGINT PATH '$[3]',
-            reason VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[4]', created_at BIGINT PATH '$[5]'
-        )) a
-        WHERE NOT FIND_IN_SET(a.item, skipped);
+        CALL hotrow_adjust(adjustments, skipped);
     END IF;
 
     UPDATE JSON_TABLE(batches, '$[*]' COLUMNS (

@@ -45,6 +45,8 @@ CREATE TABLE hotrow_items (
         CHECK (least(available, reserved, sold) >= 0 AND available + reserved + sold <= 9007199254740991)
 ) WITH (fillfactor = 50);
 
+CREATE INDEX hotrow_items_moving ON hotrow_items (peer) WHERE peer IS NOT NULL;
+
 CREATE TABLE hotrow_details (
     item        bigint CONSTRAINT hotrow_details_item PRIMARY KEY,
     title       text,

@@ -78,10 +78,7 @@ BEGIN
     END IF;
 
     IF adjustments <> '[]' THEN
-        INSERT INTO hotrow_adjustments
-        SELECT (a ->> 0)::bigint, a ->> 1, (a ->> 2)::bigint, (a ->> 3)::bigint, a ->> 4, (a ->> 5)::bigint
-        FROM jsonb_array_elements(adjustments::jsonb) a
-        WHERE (a ->> 0)::bigint <> ALL (skipped);
+        PERFORM hotrow_adjust(adjustments::jsonb, skipped);
     END IF;
 
     IF wait = 1 THEN
@@ -119,6 +116,16 @@ BEGIN
         PERFORM hotrow_revise(revisions::jsonb, skipped);
     END IF;
 END
+$$;
+
+-- Records adjustments. The caller changes the counters.
+CREATE FUNCTION hotrow_adjust(adjustments jsonb, skipped bigint[]) RETURNS void
+LANGUAGE sql
+AS $$
+    INSERT INTO hotrow_adjustments
+    SELECT (a ->> 0)::bigint, a ->> 1, (a ->> 2)::bigint, (a ->> 3)::bigint, a ->> 4, (a ->> 5)::bigint
+    FROM jsonb_array_elements(adjustments) a
+    WHERE (a ->> 0)::bigint <> ALL (skipped);
 $$;
 
 -- Writes rules and details. The caller holds the items' locks and has checked their revisions.

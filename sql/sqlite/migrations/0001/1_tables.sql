@@ -44,6 +44,8 @@ CREATE TABLE hotrow_items (
         CHECK (min(available, reserved, sold) >= 0 AND available + reserved + sold <= 9007199254740991)
 ) STRICT;
 
+CREATE INDEX hotrow_items_moving ON hotrow_items (peer) WHERE peer IS NOT NULL;
+
 CREATE TABLE hotrow_details (
     item        INTEGER PRIMARY KEY,
     title       TEXT,

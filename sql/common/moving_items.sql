@@ -1,0 +1,1 @@
+SELECT id FROM hotrow_items WHERE peer IS NOT NULL LIMIT $1

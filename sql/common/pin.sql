@@ -1,0 +1,1 @@
+INSERT INTO hotrow_pins (id) VALUES ($1)

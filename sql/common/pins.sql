@@ -1,0 +1,1 @@
+SELECT id FROM hotrow_pins ORDER BY id

@@ -1,0 +1,1 @@
+DELETE FROM hotrow_pins WHERE id = $1

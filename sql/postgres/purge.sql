@@ -1,0 +1,1 @@
+SELECT hotrow_purge($1, $2, $3, $4, $5, $6)

@@ -1,0 +1,113 @@
+//! Holds a sheet against the stores, and then creates and updates its items. Stock that is on sale
+//! is never written, so importing a file twice undoes no sale.
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use super::sheet::{Fault, Line, Sheet};
+use crate::domain::{Command, Details, Invalid, ItemId, NewItem, Patch, Rules};
+use crate::queue::{Failure, Queue};
+use crate::store::{Owned, PAGE_MAX, StoreError, Stores, Wanted};
+
+/// With the longest descriptions, still well inside MySQL's default packet.
+const CREATES_PER_STATEMENT: usize = 250;
+const STATEMENTS_AT_ONCE: usize = 4;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ImportError {
+    #[error("the file has faults")]
+    Faults(Vec<Fault>),
+    #[error("cannot read the items: {0}")]
+    Read(StoreError),
+    #[error("stopped while creating items ({0}); run the import again to finish it")]
+    Create(StoreError),
+    #[error("stopped at item {0:?} ({1}); run the import again to finish it")]
+    Update(String, Failure),
+}
+
+#[derive(Default)]
+pub struct Plan {
+    pub creates: Vec<NewItem>,
+    pub updates: Vec<(ItemId, Patch)>,
+    pub unchanged: usize,
+    /// Existing items whose stock differs from the file's, and stays as it is.
+    pub stock_kept: usize,
+    /// The same for their store.
+    pub store_kept: usize,
+}
+
+impl Plan {
+    /// Writes nothing. `progress` is told of each row.
+    pub async fn make(mut sheet: Sheet, stores: &Stores, progress: impl Fn(usize)) -> Result<Self, ImportError> {
+        let (mut plan, mut lines) = (Self::default(), std::mem::take(&mut sheet.lines).into_iter());
+        while !lines.as_slice().is_empty() {
+            let ids: Vec<_> = lines.as_slice().iter().take(PAGE_MAX).map(|line| line.id.clone()).collect();
+            let existing = stores.read_each(&ids, &Wanted::details()).await.map_err(ImportError::Read)?;
+            for (existing, line) in existing.into_iter().zip(lines.by_ref()) {
+                let row = line.row;
+                if let Err(Invalid(reason)) = plan.add(line, existing, stores) {
+                    let (column, reason) = reason.split_once(": ").unzip();
+                    sheet.fault(row, column, reason.unwrap_or_default());
+                }
+            }
+            progress(ids.len());
+        }
+        sheet.faults.sort_by_key(|fault| fault.row);
+        if sheet.faults.is_empty() { Ok(plan) } else { Err(ImportError::Faults(sheet.faults)) }
+    }
+
+    /// An error reads `column: reason`.
+    fn add(
+        &mut self,
+        Line { id, stock, store, patch, .. }: Line,
+        existing: Option<Owned>,
+        stores: &Stores,
+    ) -> Result<(), Invalid> {
+        let Some(Owned { store: owner, snapshot }) = existing else {
+            let stock = stock.ok_or_else(|| Invalid::new("stock: a new item needs one; write 0 for none"))?;
+            store
+                .iter()
+                .try_for_each(|name| stores.named(name).map(drop))
+                .map_err(|reason| Invalid(format!("store: {reason}")))?;
+            let (rules, details) = patch.apply(&Rules::default(), &Details::default())?;
+            self.creates.push(NewItem { id, stock, rules, details, store });
+            return Ok(());
+        };
+        self.stock_kept += usize::from(stock.is_some_and(|stock| stock.get() != snapshot.item.counters.available));
+        self.store_kept += usize::from(store.is_some_and(|store| store != *owner.name()));
+        if patch.apply(&snapshot.item.rules, &snapshot.details)? == (snapshot.item.rules, snapshot.details) {
+            self.unchanged += 1;
+        } else {
+            self.updates.push((id, patch));
+        }
+        Ok(())
+    }
+
+    /// Rules change through the items' lanes, like any other write.
+    pub async fn apply(
+        &self,
+        stores: &Stores,
+        queue: &Arc<Queue>,
+        progress: impl Fn(usize),
+    ) -> Result<(), ImportError> {
+        let create = async |items: &[NewItem]| stores.create(items).await.map(|()| progress(items.len()));
+        let creates = stream::iter(self.creates.chunks(CREATES_PER_STATEMENT)).map(create);
+        creates.buffer_unordered(STATEMENTS_AT_ONCE).try_collect::<()>().await.map_err(ImportError::Create)?;
+        for updates in self.updates.chunks(PAGE_MAX) {
+            let revise = |(id, patch): &(ItemId, Patch)| queue.submit(id, Command::Revise(Box::new(patch.clone())));
+            for (answer, (id, _)) in join_all(updates.iter().map(revise)).await.into_iter().zip(updates) {
+                answer.map_err(|failure| ImportError::Update(id.to_string(), failure))?;
+            }
+            progress(updates.len());
+        }
+        Ok(())
+    }
+}
+
+impl Sheet {
+    pub fn rows(&self) -> usize {
+        self.lines.len()
+    }
+}

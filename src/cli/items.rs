@@ -1,0 +1,135 @@
+//! `hotrow items`
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use hotrow::catalogue::{self, FILE_BYTES_MAX, Fault, ImportError, Plan, Sheet};
+use hotrow::config::ConfigOption;
+use hotrow::metrics::Metrics;
+use hotrow::queue::Queue;
+use hotrow::store::Stores;
+use hotrow::terminal::{count, print, print_json, progress_bar};
+use serde_json::json;
+
+#[derive(clap::Subcommand)]
+pub enum Items {
+    /// Create the file's new items and update the rules of the others
+    ///
+    /// The whole file is checked first. The stock of an existing item is never overwritten. Exits 1 if
+    /// the file has faults, and then nothing was written.
+    Import(Import),
+    /// Write every item to standard output
+    Export {
+        /// Start with a byte-order mark, which Excel needs to open UTF-8
+        #[arg(long)]
+        bom: bool,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Import {
+    /// CSV whose columns are named like the item's fields
+    file: PathBuf,
+    /// Check the file and say what would change
+    #[arg(long)]
+    dry_run: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Items {
+    pub async fn run(self, option: &ConfigOption) -> anyhow::Result<ExitCode> {
+        let bom = match self {
+            Self::Import(import) => return import.run(option).await,
+            Self::Export { bom } => {
+                if bom {
+                    "\u{feff}"
+                } else {
+                    ""
+                }
+            }
+        };
+        let stores = option.load()?.open_stores().await?;
+        std::io::stdout().write_all(bom.as_bytes())?;
+        let items = catalogue::export(&stores, std::io::stdout()).await.context("the export is incomplete")?;
+        eprintln!("Exported {}.", count(items as u64, "item"));
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Import {
+    async fn run(self, option: &ConfigOption) -> anyhow::Result<ExitCode> {
+        let sheet = Sheet::read(&self.bytes().with_context(|| format!("cannot read {}", self.file.display()))?);
+        let (config, metrics) = (option.load_or_create()?, Arc::new(Metrics::default()));
+        config.log.install();
+        let stores = Stores::open(&config.stores, config.migrations(), &metrics).await?;
+
+        let bar = progress_bar(sheet.rows() as u64, "rows").with_message("Checking");
+        let plan = Plan::make(sheet, &stores, |rows| bar.inc(rows as u64)).await;
+        bar.finish_and_clear();
+        let plan = match plan {
+            Err(ImportError::Faults(faults)) => return self.report_faults(&faults),
+            other => other?,
+        };
+        if !self.dry_run {
+            let bar = progress_bar((plan.creates.len() + plan.updates.len()) as u64, "items").with_message("Writing");
+            let applied = plan
+                .apply(&stores, &Queue::new(config.queue, stores.clone(), metrics), |rows| bar.inc(rows as u64))
+                .await;
+            bar.finish_and_clear();
+            applied?;
+        }
+        self.report(&plan)?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn bytes(&self) -> anyhow::Result<Vec<u8>> {
+        let mut bytes = vec![];
+        File::open(&self.file)?.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() as u64 <= FILE_BYTES_MAX, "it is over {} MiB; split it", FILE_BYTES_MAX >> 20);
+        Ok(bytes)
+    }
+
+    fn report_faults(&self, faults: &[Fault]) -> anyhow::Result<ExitCode> {
+        if self.json {
+            print_json(&json!({ "faults": faults }))?;
+        } else {
+            faults.iter().for_each(|fault| eprintln!("{fault}"));
+            eprintln!("{} has {}. Nothing was imported.", self.file.display(), count(faults.len() as u64, "fault"));
+        }
+        Ok(ExitCode::FAILURE)
+    }
+
+    fn report(&self, plan: &Plan) -> std::io::Result<()> {
+        let (created, updated, Plan { unchanged, stock_kept, store_kept, .. }) =
+            (plan.creates.len(), plan.updates.len(), plan);
+        if self.json {
+            return print_json(&json!({
+                "dry_run": self.dry_run, "created": created, "updated": updated, "unchanged": unchanged,
+                "stock_kept": stock_kept, "store_kept": store_kept,
+            }));
+        }
+        let (create, update, leave) =
+            if self.dry_run { ("Would create", "update", "leave") } else { ("Created", "updated", "left") };
+        print(format_args!(
+            "{create} {}, {update} {updated}, {leave} {unchanged} unchanged.",
+            count(created as u64, "item")
+        ))?;
+        for (kept, what, how) in
+            [(stock_kept, "stock", "an adjustment"), (store_kept, "store", "`hotspot-migrator move`")]
+        {
+            if *kept > 0 {
+                print(format_args!(
+                    "The {what} of {} differs from the file's, and changes only by {how}.",
+                    count(*kept as u64, "existing item")
+                ))?;
+            }
+        }
+        Ok(())
+    }
+}
