@@ -6,6 +6,8 @@ mod lane;
 mod memory;
 mod pending;
 mod round;
+#[cfg(test)]
+mod simulation;
 mod ticket;
 mod upkeep;
 mod worker;

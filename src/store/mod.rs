@@ -19,6 +19,8 @@ mod routing;
 mod rows;
 mod settings;
 mod setup;
+#[cfg(test)]
+pub(crate) mod simulated;
 mod sql;
 mod sqlite;
 mod value;
@@ -70,16 +72,20 @@ impl Store {
             Dialect::Sqlite => sqlite::open(&endpoint, pool),
         }
         .map_err(invalid)?;
-        Ok(Self {
+        Ok(Self::over(database, name, endpoint.dialect, settings))
+    }
+
+    fn over(database: Arc<dyn Database>, name: &StoreName, dialect: Dialect, settings: &StoreSettings) -> Self {
+        Self {
             name: name.clone(),
-            dialect: endpoint.dialect,
+            dialect,
             durability: settings.durability,
             reads: read::Reads::new(&database, settings),
             writes: write::Writes::new(&database, settings),
             database,
             verified: AtomicBool::new(false),
             healthy: AtomicBool::new(false),
-        })
+        }
     }
 
     pub fn name(&self) -> &StoreName {

@@ -55,7 +55,10 @@ impl Stores {
         metrics: &Arc<Metrics>,
     ) -> Result<Arc<Self>, SetupError> {
         let stores = settings.iter().map(|(name, settings)| Store::new(name, settings, metrics).map(Arc::new));
-        let mut all = stores.collect::<Result<Vec<_>, _>>()?;
+        Self::verify(stores.collect::<Result<_, _>>()?, migrate).await
+    }
+
+    pub(super) async fn verify(mut all: Vec<Arc<Store>>, migrate: Migrate) -> Result<Arc<Self>, SetupError> {
         all.sort_by_key(|store| store.name.as_str() != NORMAL);
         let (normal, others) = all.split_first().expect("the configuration requires `normal`");
         let deployment = normal.verify(None, migrate).await?;

@@ -58,29 +58,33 @@ impl Adapter for Sqlite {
     }
 
     async fn run(connection: &mut Self::Type, sql: &str, params: &[Param<'_>]) -> Result<Reply> {
-        let values = params.iter().map(|param| match param {
-            Param::Int(number) => Value::from(*number),
-            Param::Text(text) => Value::from(text.map(String::from)),
-            Param::Table(table) => Value::from(table.json()),
-        });
-        let (connection, sql, values) = (connection.clone(), sql.to_owned(), values.collect::<Vec<_>>());
-        blocking(move || {
-            let mut connection = connection.lock();
-            if !sql.contains(';') {
-                return run_one(&connection, &sql, &values);
-            }
-            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let last = sql.split(';').try_fold(Reply::default(), |_, sql| run_one(&transaction, sql, &values))?;
-            transaction.commit()?;
-            Ok(last)
-        })
-        .await
+        let (connection, sql, values) = (connection.clone(), sql.to_owned(), values(params));
+        blocking(move || run(&mut connection.lock(), &sql, &values)).await
     }
 
     async fn migrate(connection: &mut Self::Type, script: &str) -> Result<()> {
         let (connection, script) = (connection.clone(), script.to_owned());
         blocking(move || Ok(connection.lock().execute_batch(&script)?)).await
     }
+}
+
+pub(super) fn values(params: &[Param]) -> Vec<Value> {
+    let value = |param: &Param| match param {
+        Param::Int(number) => Value::from(*number),
+        Param::Text(text) => Value::from(text.map(String::from)),
+        Param::Table(table) => Value::from(table.json()),
+    };
+    params.iter().map(value).collect()
+}
+
+pub(super) fn run(connection: &mut Connection, sql: &str, values: &[Value]) -> Result<Reply> {
+    if !sql.contains(';') {
+        return run_one(connection, sql, values);
+    }
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let last = sql.split(';').try_fold(Reply::default(), |_, sql| run_one(&transaction, sql, values))?;
+    transaction.commit()?;
+    Ok(last)
 }
 
 fn run_one(connection: &Connection, sql: &str, values: &[Value]) -> Result<Reply> {

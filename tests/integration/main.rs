@@ -2,10 +2,15 @@
 
 mod audit;
 mod bad_input;
+mod catalogue;
 mod feed;
+mod guides;
 mod holds;
 mod isolation;
 mod lost_commits;
+mod migrator;
+mod move_faults;
+mod move_model;
 mod operations;
 mod orders;
 mod start_up;

@@ -4,13 +4,15 @@ mod client;
 mod database;
 mod proxy;
 mod shop;
+mod traffic;
 
 use std::time::Duration;
 
 pub use client::{ADMIN_KEY, API_KEY, Client, TOKEN_SECRET, item_path, tally};
 pub use database::{Database, Engine};
 pub use proxy::{Cut, Link, Proxy};
-pub use shop::{Instance, Output, Shop};
+pub use shop::{Instance, Output, Shop, signal};
+pub use traffic::Traffic;
 
 /// Runs each `async fn(Engine)` as three tests, named `postgres::`, `mysql::` and `sqlite::`.
 macro_rules! on_every_engine {

@@ -96,6 +96,10 @@ impl Shop {
         Output::of(self.command(env!("CARGO_BIN_EXE_hotrow")).args(arguments)).await
     }
 
+    pub async fn migrator(&self, arguments: &[&str]) -> Output {
+        Output::of(self.command(env!("CARGO_BIN_EXE_hotspot-migrator")).args(arguments)).await
+    }
+
     pub async fn audit(&self) {
         self.hotrow(&["audit"]).await.exits(0);
     }

@@ -1,0 +1,188 @@
+//! Moves between real databases under load, disturbed at every step. After each, every acknowledged
+//! order exists exactly once, and the item has sold again with no help.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use hotrow::domain::moves::{Goal, Step};
+use hotrow::migrator::{MoveError, Mover};
+use hotrow::store::Stores;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use crate::support::{Engine, Instance, Link, Proxy, Shop, Traffic, on_engines};
+
+// The hot store's engine varies, and every move is made in both directions.
+on_engines!(mysql Mysql; [
+    a_migrator_dies_at_every_step,
+    a_migrator_wakes_at_every_step_after_the_world_has_moved_on,
+    a_move_is_aborted_at_every_step,
+    each_store_is_cut_off_at_every_step,
+    migrators_race,
+]);
+
+const STEPS: [&str; 7] = ["Claim", "Prepare", "Follow", "Freeze", "Tail", "HandOver", "Purge"];
+
+struct Sale {
+    shop: Shop,
+    stores: Arc<Stores>,
+    proxies: [Proxy; 2],
+    instances: [Instance; 2],
+}
+
+impl Sale {
+    async fn open(engine: Engine) -> Self {
+        let shop = Shop::across(Engine::Postgres, engine).await;
+        let proxies = [Proxy::to(&shop.normal.url).await, Proxy::to(&shop.hot.url).await];
+        shop.configure_urls(&proxies[0].url, &proxies[1].url, "[queue]\nrequest_timeout = '30s'");
+        Self { stores: shop.stores().await, instances: [shop.start().await, shop.start().await], proxies, shop }
+    }
+
+    /// Each case has an item of its own, so that its moves stay small.
+    async fn sell(&self, item: &str) -> Traffic {
+        self.instances[0].create(json!({"id": item, "stock": 1_000_000, "hold_seconds": 3600})).await;
+        let traffic = Traffic::start(item, &[&self.instances[0], &self.instances[1]]);
+        traffic.await_sales().await;
+        traffic
+    }
+
+    fn mover(&self, item: &str, to: Option<&str>) -> Mover {
+        let goal = to.map_or(Goal::Abort, |store| Goal::MoveTo(store.parse().unwrap()));
+        Mover::new(self.stores.clone(), item.parse().unwrap(), goal, None)
+    }
+
+    async fn run(&self, item: &str, to: Option<&str>) -> String {
+        finish(&mut self.mover(item, to)).await.unwrap()
+    }
+
+    /// A migrator that has planned the named step and not yet taken it.
+    async fn stop_before(&self, item: &str, to: &str, name: &str) -> (Mover, Step) {
+        let (mut mover, mut frozen) = (self.mover(item, Some(to)), false);
+        loop {
+            let step = mover.plan().await.unwrap();
+            let text = format!("{step:?}");
+            let is = |name: &str| text.starts_with(name) || text.contains(&format!("turn: {name}"));
+            if is(name) || (name == "Tail" && frozen) {
+                return (mover, step);
+            }
+            frozen = is("Freeze");
+            assert_eq!(mover.take(step).await, Ok(None), "the move ended before {name}");
+        }
+    }
+
+    async fn check(&self, item: &str, traffic: Traffic) -> Vec<String> {
+        let failures = traffic.finish(&self.instances[1]).await;
+        assert_eq!(hotrow::migrator::verify(&self.stores, &item.parse().unwrap()).await.unwrap().1, [""; 0], "{item}");
+        failures
+    }
+
+    async fn assert_tidy(&self) {
+        assert!(self.stores.moves_in_flight().await.unwrap().is_empty());
+        for (database, table) in [&self.shop.normal, &self.shop.hot]
+            .into_iter()
+            .flat_map(|it| ["orders", "ledger", "adjustments"].map(|table| (it, table)))
+        {
+            let left = format!(
+                "SELECT count(*) FROM hotrow_{table} JOIN hotrow_items ON number = item WHERE placement <> 'active'"
+            );
+            assert_eq!(database.number(&left).await, 0, "{table}");
+        }
+    }
+}
+
+async fn finish(mover: &mut Mover) -> Result<String, MoveError> {
+    mover.run(&CancellationToken::new(), |_| ()).await.map(|owner| owner.to_string())
+}
+
+async fn a_migrator_dies_at_every_step(engine: Engine) {
+    let sale = Sale::open(engine).await;
+    for name in STEPS.into_iter().chain(["Activate"]) {
+        let traffic = sale.sell(name).await;
+        for to in ["hot", "normal"] {
+            let (_, step) = sale.stop_before(name, to, if name == "Activate" { "HandOver" } else { name }).await;
+            // A live migrator activates at once, so this one's hand-over is sent for it.
+            if let (Step::Turn { store, transition, .. }, "Activate") = (step, name) {
+                let store = sale.stores.named(&store).unwrap();
+                let row = store.read(&name.parse().unwrap(), &Default::default()).await.unwrap().unwrap();
+                store.transition(row.item.number, &transition).await.unwrap();
+            }
+            traffic.await_sales().await;
+            assert_eq!(sale.run(name, Some(to)).await, to);
+        }
+        assert_eq!(sale.check(name, traffic).await, [""; 0], "{name}");
+    }
+    sale.assert_tidy().await;
+}
+
+async fn a_migrator_wakes_at_every_step_after_the_world_has_moved_on(engine: Engine) {
+    let sale = Sale::open(engine).await;
+    for name in STEPS {
+        let traffic = sale.sell(name).await;
+        // It sleeps through a thaw, more sales and another migrator's freeze.
+        let (mut sleeper, step) = sale.stop_before(name, "hot", name).await;
+        traffic.await_sales().await;
+        let _other = if name == "Purge" { None } else { Some(sale.stop_before(name, "hot", "Tail").await) };
+        sleeper.take(step).await.unwrap();
+        assert_eq!(finish(&mut sleeper).await.unwrap(), "hot");
+
+        // It sleeps through its own move and the move back.
+        let (mut sleeper, step) = sale.stop_before(name, "normal", name).await;
+        for to in ["normal", "hot"] {
+            sale.run(name, Some(to)).await;
+        }
+        drop(sleeper.take(step).await);
+        traffic.await_sales().await;
+        assert_eq!(sale.run(name, None).await, "hot");
+        assert_eq!(sale.check(name, traffic).await, [""; 0], "{name}");
+    }
+    sale.assert_tidy().await;
+}
+
+async fn a_move_is_aborted_at_every_step(engine: Engine) {
+    let sale = Sale::open(engine).await;
+    for name in &STEPS[1..] {
+        let traffic = sale.sell(name).await;
+        let (mut mover, step) = sale.stop_before(name, "hot", name).await;
+        let owner = if *name == "Purge" { "hot" } else { "normal" };
+        assert_eq!(sale.run(name, None).await, owner);
+        drop(mover.take(step).await);
+        assert_eq!(
+            finish(&mut mover).await,
+            if *name == "Purge" { Ok("hot".into()) } else { Err(MoveError::Revoked) },
+            "{name}"
+        );
+        assert_eq!(sale.run(name, None).await, owner);
+        assert_eq!(sale.check(name, traffic).await, [""; 0], "{name}");
+    }
+    sale.assert_tidy().await;
+}
+
+async fn each_store_is_cut_off_at_every_step(engine: Engine) {
+    let sale = Sale::open(engine).await;
+    for name in STEPS {
+        let traffic = sale.sell(name).await;
+        for (to, cut) in [("hot", 0), ("normal", 0), ("hot", 1), ("normal", 1)] {
+            let (mut mover, step) = sale.stop_before(name, to, name).await;
+            sale.proxies[cut].set(Link::Down);
+            drop(mover.take(step).await);
+            let restore = async {
+                tokio::time::sleep(Duration::from_millis(150)).await;
+                sale.proxies[cut].set(Link::Up);
+            };
+            assert_eq!(tokio::join!(finish(&mut mover), restore).0.unwrap(), to);
+            traffic.await_sales().await;
+        }
+        sale.check(name, traffic).await;
+    }
+    sale.assert_tidy().await;
+}
+
+async fn migrators_race(engine: Engine) {
+    let sale = Sale::open(engine).await;
+    let traffic = sale.sell("a").await;
+    for to in ["hot", "normal"].repeat(3) {
+        assert_eq!(tokio::join!(sale.run("a", Some(to)), sale.run("a", Some(to))), (to.into(), to.into()));
+    }
+    assert_eq!(sale.check("a", traffic).await, [""; 0]);
+    sale.assert_tidy().await;
+}

@@ -1,0 +1,333 @@
+//! Searches every interleaving of the real `next_step`: two migrators with any goals, selling and
+//! thawing instances, aborts, crashes, steps that arrive late, and a copy restored from a backup.
+
+use hotrow::domain::moves::{Goal, Link, Row, Step, Turn, finish_hand_over, next_step};
+use hotrow::domain::{Placement, Role, StoreName, Timestamp, Transition};
+use stateright::{Checker, HasDiscoveries, Model, Property};
+
+const STORES: [&str; 3] = ["a", "b", "c"];
+/// The first write places an order, and the second changes it.
+const WRITES: i64 = 2;
+
+/// What keeps orders from being lost. The search must fail without any one of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Rule {
+    StepsRequireTheirEpoch,
+    HandOverRequiresTheVerifiedVersion,
+    ActivationRequiresAMovedSource,
+    ActivationRequiresTheHandOverVersion,
+    PagesCheckPlacementAndEpoch,
+    ACopyOnlyMovesForward,
+    AbortFailsOnceMoved,
+    WipeOnlyAfterAbort,
+}
+
+#[derive(Clone, Copy)]
+struct Protocol {
+    stores: usize,
+    epochs: i64,
+    /// Whether a migrator reads the stores at different moments.
+    torn_looks: bool,
+    without: Option<Rule>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct World {
+    shelves: [Option<Shelf>; 3],
+    acknowledged: i64,
+    migrators: [Migrator; 2],
+    restored: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Shelf {
+    placement: Placement,
+    version: i64,
+    /// How many of the writes the order's row shows. 0 is no row.
+    order: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Migrator {
+    Idle,
+    /// Has seen this one store, and will see the rest later.
+    Glanced(usize, Option<Row>),
+    Holding(Step),
+    Carrying {
+        link: Link,
+        after: i64,
+        order: i64,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Action {
+    Become(usize, Migrator),
+    Deliver(usize),
+    Sell(usize),
+    Instance(usize, Transition),
+    Restore(usize),
+}
+
+fn name(index: usize) -> StoreName {
+    STORES[index].parse().unwrap()
+}
+
+fn index(name: &StoreName) -> usize {
+    STORES.iter().position(|store| *store == name.as_str()).unwrap()
+}
+
+impl World {
+    fn row(&self, store: usize) -> Option<Row> {
+        let shelf = self.shelves[store].as_ref()?;
+        Some(Row { store: name(store), placement: shelf.placement.clone(), version: shelf.version, now: Timestamp(0) })
+    }
+
+    fn rows(&self) -> Vec<Row> {
+        (0..STORES.len()).filter_map(|store| self.row(store)).collect()
+    }
+
+    fn owners(&self) -> impl Iterator<Item = &Shelf> {
+        self.shelves.iter().flatten().filter(|shelf| shelf.placement.owns())
+    }
+}
+
+/// The stores' side: what each statement does, as the SQL has it.
+impl Protocol {
+    fn lacks(&self, rule: Rule) -> bool {
+        self.without == Some(rule)
+    }
+
+    fn turn(&self, world: &mut World, store: usize, turn: Option<Turn>, transition: &Transition) {
+        let Some(shelf) = &mut world.shelves[store] else { return };
+        let any_version = match transition.to.role {
+            Role::Moved => self.lacks(Rule::HandOverRequiresTheVerifiedVersion),
+            _ => self.lacks(Rule::ActivationRequiresTheHandOverVersion),
+        };
+        if (shelf.placement.role == transition.role
+            || (turn == Some(Turn::Abort) && self.lacks(Rule::AbortFailsOnceMoved)))
+            && (shelf.placement.epoch == transition.epoch || self.lacks(Rule::StepsRequireTheirEpoch))
+            && (transition.version.is_none_or(|version| version == shelf.version) || any_version)
+        {
+            shelf.placement = transition.to.clone();
+        }
+    }
+
+    fn fenced<'a>(&self, world: &'a mut World, store: &StoreName, role: Role, epoch: i64) -> Option<&'a mut Shelf> {
+        let passes = |shelf: &&mut Shelf| (shelf.placement.role, shelf.placement.epoch) == (role, epoch);
+        world.shelves[index(store)]
+            .as_mut()
+            .filter(|shelf| passes(shelf) || self.lacks(Rule::PagesCheckPlacementAndEpoch))
+    }
+
+    /// Sends the migrator's next statement, and returns what it does after that.
+    fn deliver(&self, world: &mut World, migrator: Migrator) -> Option<Migrator> {
+        match migrator {
+            Migrator::Holding(Step::Turn { turn, store, transition }) => {
+                self.turn(world, index(&store), Some(turn), &transition)
+            }
+            Migrator::Holding(Step::Prepare(Link { source, target, epoch })) => {
+                let shelf = &mut world.shelves[index(&target)];
+                let is_purged =
+                    |Shelf { placement, .. }: &Shelf| placement.role == Role::Moved && placement.peer.is_none();
+                if shelf.as_ref().is_none_or(|shelf| is_purged(shelf) && shelf.placement.epoch < epoch) {
+                    let (placement, order) =
+                        (Placement::new(Role::Incoming, epoch, Some(source)), shelf.as_ref().map_or(0, |it| it.order));
+                    *shelf = Some(Shelf { placement, version: 0, order });
+                }
+            }
+            Migrator::Holding(Step::Follow { link, after, .. }) => {
+                let order = world.shelves[index(&link.source)].as_ref()?.order;
+                return (order > 0).then_some(Migrator::Carrying { link, after, order });
+            }
+            Migrator::Carrying { link, after, order } => {
+                let shelf = self.fenced(world, &link.target, Role::Incoming, link.epoch)?;
+                if self.lacks(Rule::ACopyOnlyMovesForward) {
+                    (shelf.version, shelf.order) = (shelf.version.max(after + 1), order);
+                } else if shelf.version == after {
+                    (shelf.version, shelf.order) = (after + 1, shelf.order.max(order));
+                }
+            }
+            Migrator::Holding(Step::Purge { store, finish }) => {
+                self.fenced(world, &store, Role::Moved, finish.epoch)?.order = 0;
+                return Some(Migrator::Holding(Step::Turn { turn: Turn::Retire, store, transition: finish }));
+            }
+            _ => unreachable!("only steps that write are held"),
+        }
+        None
+    }
+
+    /// Every step that a migrator with any goal could plan from these rows.
+    fn plans(&self, rows: &[Row]) -> Vec<Step> {
+        let latest = rows.iter().map(|row| row.placement.epoch).max();
+        let mut steps = vec![];
+        for goal in (0..self.stores).map(|store| Goal::MoveTo(name(store))).chain([Goal::Abort]) {
+            steps.extend([None, latest].map(|verified| next_step(rows, &goal, verified)));
+        }
+        for row in
+            rows.iter().filter(|row| row.placement.role == Role::Incoming && self.lacks(Rule::WipeOnlyAfterAbort))
+        {
+            steps.push(Step::Turn { turn: Turn::Retire, store: row.store.clone(), transition: row.placement.retire() });
+        }
+        steps.retain(|step| match step {
+            Step::Turn { transition, .. } => transition.to.epoch <= self.epochs,
+            Step::Follow { after, through, .. } => after < through,
+            Step::Prepare(_) | Step::Purge { .. } => true,
+            Step::Done { .. } | Step::Busy { .. } | Step::Unclear(_) => false,
+        });
+        steps.dedup();
+        steps
+    }
+
+    /// Whether one more run of the migrator, undisturbed, leaves a tidy deployment.
+    fn can_be_mended(&self, mut world: World, goal: Goal) -> bool {
+        for _ in 0..40 {
+            let rows = world.rows();
+            let mut next = match next_step(&rows, &goal, rows.iter().map(|row| row.placement.epoch).max()) {
+                Step::Done { .. } => {
+                    return world.shelves.iter().flatten().all(|shelf| shelf.placement.owns() || shelf.order == 0);
+                }
+                Step::Busy { target } => return self.can_be_mended(world, Goal::MoveTo(target)),
+                Step::Unclear(_) => return false,
+                step => Some(Migrator::Holding(step)),
+            };
+            while let Some(migrator) = next {
+                next = self.deliver(&mut world, migrator);
+            }
+        }
+        false
+    }
+}
+
+impl Model for Protocol {
+    type State = World;
+    type Action = Action;
+
+    fn init_states(&self) -> Vec<World> {
+        let first = Shelf { placement: Placement::new(Role::Active, 0, None), version: 0, order: 0 };
+        vec![World {
+            shelves: [Some(first), None, None],
+            acknowledged: 0,
+            migrators: [Migrator::Idle, Migrator::Idle],
+            restored: false,
+        }]
+    }
+
+    fn actions(&self, world: &World, actions: &mut Vec<Action>) {
+        for (who, migrator) in world.migrators.iter().enumerate() {
+            let hold = |step| Action::Become(who, Migrator::Holding(step));
+            match migrator {
+                Migrator::Idle => {
+                    actions.extend(self.plans(&world.rows()).into_iter().map(hold));
+                    let glance = |store| Action::Become(who, Migrator::Glanced(store, world.row(store)));
+                    actions.extend((0..self.stores).filter(|_| self.torn_looks && who == 0).map(glance));
+                    continue;
+                }
+                Migrator::Glanced(seen, row) => {
+                    let rows: Vec<_> = (0..self.stores)
+                        .filter_map(|store| if store == *seen { row.clone() } else { world.row(store) })
+                        .collect();
+                    actions.extend(self.plans(&rows).into_iter().map(hold));
+                }
+                Migrator::Holding(_) | Migrator::Carrying { .. } => actions.push(Action::Deliver(who)),
+            }
+            // A crash.
+            actions.push(Action::Become(who, Migrator::Idle));
+        }
+        for Row { store, placement, version, .. } in world.rows() {
+            let store = index(&store);
+            match placement.role {
+                Role::Active => actions.extend((world.acknowledged < WRITES).then_some(Action::Sell(store))),
+                Role::Frozen => actions.push(Action::Instance(store, placement.thaw())),
+                Role::Moved => actions
+                    .extend(placement.activation(version).map(|(peer, step)| Action::Instance(index(peer), step))),
+                Role::Incoming => actions.extend((version > 0 && !world.restored).then_some(Action::Restore(store))),
+            }
+            if placement.role == Role::Frozen && self.lacks(Rule::ActivationRequiresAMovedSource) {
+                let moved = placement.hand_over(version).to;
+                actions.extend(moved.activation(version).map(|(peer, step)| Action::Instance(index(peer), step)));
+            }
+        }
+    }
+
+    fn next_state(&self, world: &World, action: Action) -> Option<World> {
+        let mut world = world.clone();
+        match action {
+            Action::Become(who, migrator) => world.migrators[who] = migrator,
+            Action::Deliver(who) => {
+                let migrator = world.migrators[who].clone();
+                world.migrators[who] = self.deliver(&mut world, migrator).unwrap_or(Migrator::Idle);
+            }
+            Action::Sell(store) => {
+                let shelf = world.shelves[store].as_mut()?;
+                (shelf.version, shelf.order, world.acknowledged) =
+                    (shelf.version + 1, shelf.order + 1, world.acknowledged + 1);
+            }
+            Action::Instance(store, transition) => self.turn(&mut world, store, None, &transition),
+            Action::Restore(store) => {
+                let shelf = world.shelves[store].as_mut()?;
+                (shelf.version, shelf.order, world.restored) = (0, 0, true);
+            }
+        }
+        Some(world)
+    }
+
+    fn properties(&self) -> Vec<Property<Self>> {
+        vec![
+            Property::<Self>::always("at most one store owns the item", |_, world| world.owners().count() <= 1),
+            Property::<Self>::always("the owner has every acknowledged write", |_, world| {
+                world.owners().all(|owner| (owner.version, owner.order) == (world.acknowledged, world.acknowledged))
+            }),
+            Property::<Self>::always("the instances alone can get it selling", |_, world| {
+                world.restored
+                    || world.owners().count() > 0
+                    || matches!(finish_hand_over(&world.rows()), Some(Step::Turn { .. }))
+            }),
+            Property::<Self>::always("running the migrator again mends everything", |protocol, world| {
+                world.migrators != [Migrator::Idle, Migrator::Idle]
+                    || [Goal::Abort, Goal::MoveTo(name(0))]
+                        .into_iter()
+                        .all(|goal| protocol.can_be_mended(world.clone(), goal))
+            }),
+            Property::<Self>::sometimes("it moves there and back with its order", |_, world| {
+                let is = |store: usize, role| {
+                    world.shelves[store]
+                        .as_ref()
+                        .filter(|shelf| shelf.placement.role == role && shelf.placement.epoch == 2)
+                };
+                is(0, Role::Active).is_some_and(|shelf| shelf.order == WRITES) && is(1, Role::Moved).is_some()
+            }),
+        ]
+    }
+}
+
+#[test]
+fn no_interleaving_loses_an_order() {
+    for (stores, epochs, torn_looks) in [(2, 3, true), (3, 3, false)] {
+        let checker = Protocol { stores, epochs, torn_looks, without: None }.checker().threads(2).spawn_bfs().join();
+        println!("{stores} stores: {} states", checker.unique_state_count());
+        checker.assert_properties();
+    }
+}
+
+#[test]
+fn each_rule_is_needed() {
+    use Rule::*;
+    for rule in [
+        StepsRequireTheirEpoch,
+        HandOverRequiresTheVerifiedVersion,
+        ActivationRequiresAMovedSource,
+        ActivationRequiresTheHandOverVersion,
+        PagesCheckPlacementAndEpoch,
+        ACopyOnlyMovesForward,
+        AbortFailsOnceMoved,
+        WipeOnlyAfterAbort,
+    ] {
+        let protocol = Protocol { stores: 2, epochs: 3, torn_looks: false, without: Some(rule) };
+        let checker = protocol.checker().finish_when(HasDiscoveries::AnyFailures).spawn_bfs().join();
+        let broken: Vec<_> =
+            checker.discoveries().into_keys().filter(|property| !property.starts_with("it moves")).collect();
+        println!("without {rule:?}: {broken:?}");
+        assert!(!broken.is_empty(), "nothing goes wrong without {rule:?}");
+    }
+}

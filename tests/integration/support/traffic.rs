@@ -1,0 +1,85 @@
+//! Clients that keep buying, confirming and restocking, and remember what they were told.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::{Client, eventually};
+
+const CLIENTS_PER_INSTANCE: usize = 3;
+
+pub struct Traffic {
+    item: String,
+    told: Arc<Mutex<Told>>,
+    stop: CancellationToken,
+    clients: JoinSet<()>,
+}
+
+#[derive(Default)]
+struct Told {
+    /// The status of each order, by id.
+    orders: BTreeMap<String, String>,
+    /// Answers of 503, after each of which the client tried again.
+    failures: Vec<String>,
+}
+
+impl Traffic {
+    /// The item needs ample stock and long holds.
+    pub fn start(item: &str, instances: &[&Client]) -> Self {
+        let (told, stop, mut clients) = (Arc::<Mutex<Told>>::default(), CancellationToken::new(), JoinSet::new());
+        for api in instances.repeat(CLIENTS_PER_INSTANCE) {
+            clients.spawn(shop(api.clone(), item.into(), told.clone(), stop.clone()));
+        }
+        Self { item: item.into(), told, stop, clients }
+    }
+
+    pub async fn await_sales(&self) {
+        let before = self.told.lock().orders.len();
+        eventually("the item sells", async || self.told.lock().orders.len() > before + 2 * CLIENTS_PER_INSTANCE).await;
+    }
+
+    /// Checks that the orders stored are exactly those acknowledged, and returns the failed requests.
+    pub async fn finish(self, api: &Client) -> Vec<String> {
+        self.stop.cancel();
+        self.clients.join_all().await;
+        let text = |value: &serde_json::Value| value.as_str().unwrap().to_owned();
+        let ours =
+            api.orders(&self.item).await.into_iter().filter(|order| text(&order["buyer"]).starts_with("traffic"));
+        let stored: BTreeMap<_, _> = ours.map(|order| (text(&order["id"]), text(&order["status"]))).collect();
+        let told = std::mem::take(&mut *self.told.lock());
+        assert!(told.orders == stored, "{} acknowledged and {} stored orders differ", told.orders.len(), stored.len());
+        told.failures
+    }
+}
+
+async fn shop(api: Client, item: String, told: Arc<Mutex<Told>>, stop: CancellationToken) {
+    let client = rand::random::<u32>();
+    for round in (0..).take_while(|_| !stop.is_cancelled()) {
+        let (buyer, mut order) = (format!("traffic{client}-{round}"), String::new());
+        // Each third order is confirmed, and each tenth is followed by a restock.
+        for step in ["buy", "confirm", "restock"].into_iter().zip([1, 3, 10]).filter(|(_, every)| round % every == 0) {
+            let answer = loop {
+                let answer = match step.0 {
+                    "buy" => api.buy(&item, &buyer).await,
+                    "confirm" => api.change(&item, &order, "confirm").await,
+                    _ => api.adjust(&item, &buyer, json!({"delta": 1})).await,
+                };
+                if answer.status != 503 {
+                    break answer;
+                }
+                told.lock().failures.push(answer.outcome());
+                tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+            };
+            assert!(answer.status < 300, "{}", answer.text());
+            if let Some(status) = answer["status"].as_str() {
+                order = answer.id();
+                told.lock().orders.insert(order.clone(), status.into());
+            }
+        }
+        tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+    }
+}
