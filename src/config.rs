@@ -13,7 +13,7 @@ use serde::{Deserialize, Deserializer, de};
 
 use crate::domain::StoreName;
 use crate::http::server::ServerSettings;
-use crate::http::{Keys, Secret};
+use crate::http::{BuyerSettings, Keys, RateLimits, Secret};
 use crate::logging::LogSettings;
 use crate::metrics::Metrics;
 use crate::queue::QueueSettings;
@@ -21,6 +21,7 @@ use crate::store::{Migrate, NORMAL, SetupError, StoreSettings, Stores};
 
 /// Where the embedded default keeps its stores and keys.
 pub const EMBEDDED_FOLDER: &str = "hotrow-data";
+const TOKEN_SECRET: &str = "HOTROW_TOKEN_SECRET";
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -37,6 +38,8 @@ pub struct Config {
     pub keys: KeyFiles,
     pub queue: QueueSettings,
     pub http: ServerSettings,
+    pub buyers: BuyerSettings,
+    pub rate_limits: RateLimits,
     pub log: LogSettings,
 }
 
@@ -57,6 +60,8 @@ impl Default for Config {
             keys: KeyFiles::default(),
             queue: QueueSettings::default(),
             http: ServerSettings::default(),
+            buyers: BuyerSettings::default(),
+            rate_limits: RateLimits::default(),
             log: LogSettings::default(),
         }
     }
@@ -98,6 +103,7 @@ impl Config {
             ("queue.request_timeout".to_owned(), self.queue.request_timeout),
             ("http.idle_timeout".to_owned(), self.http.idle_timeout),
             ("http.shutdown_timeout".to_owned(), self.http.shutdown_timeout),
+            ("buyers.link_lifetime".to_owned(), self.buyers.link_lifetime),
         ];
         for (name, store) in &self.stores {
             store.dialect().map_err(|reason| format!("stores.{name}.{reason}"))?;
@@ -149,15 +155,16 @@ impl Config {
 
     /// A variable in the environment wins over a file.
     pub fn read_keys(&self) -> Result<Keys, ConfigError> {
-        let required = |variable, key, file| {
-            secret(variable, file)?.ok_or_else(|| ConfigError(format!("set {variable}, or name a file in keys.{key}")))
-        };
         let admin = required("HOTROW_ADMIN_KEY", "admin_key_file", &self.keys.admin_key_file)?;
         let api = required("HOTROW_API_KEY", "api_key_file", &self.keys.api_key_file)?;
         if admin.matches(api.expose().as_bytes()) {
             return Err(ConfigError("the admin key and the API key must differ".into()));
         }
-        Ok(Keys { admin, api, token_secret: secret("HOTROW_TOKEN_SECRET", &self.keys.token_secret_file)? })
+        Ok(Keys { admin, api, token_secret: secret(TOKEN_SECRET, &self.keys.token_secret_file)? })
+    }
+
+    pub fn read_token_secret(&self) -> Result<Secret, ConfigError> {
+        required(TOKEN_SECRET, "token_secret_file", &self.keys.token_secret_file)
     }
 
     /// For `serve` and others that may find the stores empty.
@@ -191,6 +198,10 @@ fn generate(folder: &Path, path: &Path) -> std::io::Result<()> {
         Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => Err(failure.error),
         _ => Ok(()),
     }
+}
+
+fn required(variable: &str, key: &str, file: &Option<PathBuf>) -> Result<Secret, ConfigError> {
+    secret(variable, file)?.ok_or_else(|| ConfigError(format!("set {variable}, or name a file in keys.{key}")))
 }
 
 fn secret(variable: &str, file: &Option<PathBuf>) -> Result<Option<Secret>, ConfigError> {

@@ -35,6 +35,8 @@ enum Command {
     /// Apply or print the schema migrations
     #[command(subcommand)]
     Schema(cli::schema::Schema),
+    /// Print a buyer token, for trying things out
+    Token(cli::token::Token),
 }
 
 #[tokio::main]
@@ -45,6 +47,7 @@ async fn main() -> ExitCode {
         Command::Audit(audit) => audit.run(&config).await,
         Command::Items(items) => items.run(&config).await,
         Command::Schema(schema) => schema.run(&config).await,
+        Command::Token(token) => token.run(&config),
     };
     hotrow::terminal::exit_code(result)
 }

@@ -45,7 +45,15 @@ impl Service {
         let stores = Stores::open(&config.stores, config.migrations(), &metrics).await?;
         let queue = Queue::new(config.queue.clone(), stores.clone(), metrics.clone());
         queue.report(&listener.local_addr()?.to_string(), vec![]).await.map_err(ServiceError::Ids)?;
-        let api = Api::new(stores.clone(), queue.clone(), metrics, keys, shutdown.clone());
+        let api = Api::new(
+            stores.clone(),
+            queue.clone(),
+            metrics,
+            keys,
+            &config.rate_limits,
+            config.buyers.clone(),
+            shutdown.clone(),
+        );
         Ok(Self { listener, settings: config.http.clone(), stores, queue, api, shutdown })
     }
 

@@ -13,10 +13,19 @@ pub struct Serve {
     /// Listen here instead of where the configuration says
     #[arg(long, value_name = "ADDRESS:PORT")]
     listen: Option<SocketAddr>,
+    /// Run a sale with a simulated crowd on temporary stores, and print links to its pages
+    #[arg(long)]
+    demo: bool,
 }
 
 impl Serve {
     pub async fn run(self, option: &ConfigOption) -> anyhow::Result<ExitCode> {
+        if self.demo {
+            if let Some(path) = &option.config {
+                eprintln!("The demo has stores of its own, and does not read {}.", path.display());
+            }
+            return super::demo::run(self.listen).await;
+        }
         let config = option.load_or_create()?;
         config.log.install();
         let (keys, address) = (config.read_keys()?, self.listen.unwrap_or(config.listen));

@@ -76,6 +76,9 @@ pub(super) async fn place(api: &Api, request: Request) -> Result {
         });
     }
 
+    for problem in answers.iter().filter_map(|answer| answer.as_ref().err()) {
+        api.metrics.refused(problem.code.into());
+    }
     let results = answers.iter().map(|answer| match answer {
         Ok((item, success)) => {
             BatchResult::Placed { status: 201, order: OrderView::of(item, success), replayed: success.replayed }

@@ -12,7 +12,7 @@ use utoipa::{OpenApi, PartialSchema, ToSchema};
 
 use super::problem::{self, Code, Problem};
 use super::server::Response;
-use super::{batches, events, health, items, orders, output};
+use super::{batches, challenge, events, health, items, orders, output, overview, sales};
 use crate::domain::{
     Buyer, Currency, Delta, Description, HoldSeconds, ItemId, Key, Money, Note, OrderId, Quantity, Status, Stock,
     StoreName, Timestamp, Title,
@@ -25,7 +25,8 @@ use crate::domain::{
     paths(
         items::create, items::list, items::get, items::revise, items::adjust,
         orders::place, orders::list, orders::get, orders::confirm, orders::cancel, orders::refund, orders::extend,
-        batches::place, events::list, health::alive, health::ready, health::metrics, serve,
+        batches::place, events::list, sales::get, challenge::create, challenge::answer,
+        overview::get, health::alive, health::ready, health::metrics, serve,
     ),
     components(schemas(Problem))
 )]
@@ -36,8 +37,9 @@ pub fn document() -> &'static str {
     static TEXT: LazyLock<String> = LazyLock::new(|| {
         let mut document = Document::openapi();
         document.info.license = None;
-        let bearer =
-            HttpBuilder::new().scheme(HttpAuthScheme::Bearer).description(Some("The admin key or the API key"));
+        let bearer = HttpBuilder::new()
+            .scheme(HttpAuthScheme::Bearer)
+            .description(Some("The admin key, the API key or a buyer token"));
         document.components.get_or_insert_default().add_security_scheme("bearer", SecurityScheme::Http(bearer.build()));
         add_problems(&mut document);
         document.to_pretty_json().expect("the document always serializes") + "\n"

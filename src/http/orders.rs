@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::output::{self, List};
-use super::problem::Problem;
+use super::problem::{Code, Problem};
 use super::route::{Verb, location};
 use super::server::{Request, Response};
 use super::{Api, Result, input};
@@ -17,12 +17,13 @@ use crate::domain::{
     Quantity, Refusal, Status, Timestamp,
 };
 use crate::queue::Success;
-use crate::store::{OrderFilter, Wanted};
+use crate::store::{OrderFilter, Owned, Wanted};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct NewOrder {
-    buyer: Buyer,
+    /// Required with a key. A buyer token implies it.
+    buyer: Option<Buyer>,
     /// 1 if left out.
     #[serde(default = "one")]
     quantity: Quantity,
@@ -86,6 +87,7 @@ struct Queued {
 #[utoipa::path(post, path = "/v1/items/{item}/orders", operation_id = "place_order", request_body = NewOrder,
     params(
         ("item" = ItemId, Path),
+        ("link" = Option<String>, Query, nullable = false, description = "Part of the URL that solving a challenge gives"),
         ("Idempotency-Key" = Key, Header, description = "New for each order, the same for its retries"),
         ("Prefer" = Option<String>, Header, nullable = false, description = "`respond-async, wait=SECONDS`"),
     ),
@@ -96,17 +98,34 @@ struct Queued {
         )),
         (status = 202, description = "Not decided yet. Send the same request again", body = Queued),
     ))]
-pub(super) async fn place(api: &Api, item: ItemId, request: Request) -> Result {
+pub(super) async fn place(api: &Api, item: ItemId, by: Option<Buyer>, request: Request) -> Result {
+    let caller = by.as_ref().map_or(Caller::Shop, |buyer| Caller::Buyer {
+        passed_challenge: api.challenges.passed(&item, buyer, request.uri().query()),
+    });
     let (key, patience) = (input::idempotency_key(request.headers()), input::patience(request.headers()));
     let NewOrder { buyer, quantity, reference } =
         input::json(&input::body(request.into_body(), input::ORDER_BYTES_MAX).await?)?;
-    let purchase = Purchase { buyer, key: key?, quantity, reference, caller: Caller::Shop };
+    let buyer = acting_for(buyer, by)?.ok_or_else(|| Problem::invalid("body", "missing field `buyer`"))?;
+    let purchase = Purchase { buyer, key: key?, quantity, reference, caller };
     let Some(answer) = api.queue.place(&item, purchase, patience).await else { return Ok(queued()) };
     let success = answer?;
     let order = OrderView::of(&item, &success);
     let mut response = output::created(&order, success.replayed);
     response.headers_mut().insert(LOCATION, location(&item, Some(order.id)));
     Ok(response)
+}
+
+/// The buyer that a request is about. `by` is the one in its token, who may name no other.
+fn acting_for(named: Option<Buyer>, by: Option<Buyer>) -> Result<Option<Buyer>> {
+    match (named, by) {
+        (Some(named), Some(by)) if named != by => Err(Problem::new(Code::Forbidden, "buyer: is not the token's buyer")),
+        (named, by) => Ok(by.or(named)),
+    }
+}
+
+/// To a buyer, an item that is not public does not exist.
+fn check_visible(owned: &Owned, by: Option<&Buyer>) -> Result<()> {
+    if by.is_some() && !owned.snapshot.item.rules.public { Err(Refusal::NoSuchItem.into()) } else { Ok(()) }
 }
 
 fn queued() -> Response {
@@ -120,9 +139,11 @@ fn queued() -> Response {
 #[utoipa::path(get, path = "/v1/items/{item}/orders/{id}", operation_id = "get_order",
     params(("item" = ItemId, Path), ("id" = OrderId, Path)),
     responses((status = 200, description = "The order", body = OrderView)))]
-pub(super) async fn get(api: &Api, item: ItemId, id: OrderId) -> Result {
+pub(super) async fn get(api: &Api, item: ItemId, id: OrderId, by: Option<Buyer>) -> Result {
     let owned = api.found(&item, api.stores.read(&item, &Wanted::orders(vec![id])).await)?;
-    let order = owned.snapshot.orders.first().ok_or(Refusal::NoSuchOrder)?;
+    check_visible(&owned, by.as_ref())?;
+    let is_theirs = |order: &&Arc<Order>| by.as_ref().is_none_or(|buyer| *buyer == order.buyer);
+    let order = owned.snapshot.orders.first().filter(is_theirs).ok_or(Refusal::NoSuchOrder)?;
     Ok(output::json(StatusCode::OK, &OrderView::new(&item, order)))
 }
 
@@ -142,30 +163,33 @@ struct OrderQuery {
 /// List an item's orders
 ///
 /// By id, which is nearly but not exactly the order of commit. To follow a sale, read its events.
+/// A buyer token lists only its own.
 #[utoipa::path(get, path = "/v1/items/{item}/orders", operation_id = "list_orders",
     params(("item" = ItemId, Path), OrderQuery),
     responses((status = 200, description = "A page of orders", body = inline(List<OrderView>))))]
-pub(super) async fn list(api: &Api, item: ItemId, request: Request) -> Result {
+pub(super) async fn list(api: &Api, item: ItemId, by: Option<Buyer>, request: Request) -> Result {
     let OrderQuery { buyer, key, status, after, limit } = input::query(&request)?;
     let limit = input::page_size(limit)?;
     let after = after.map_or(Ok(OrderId::default()), |cursor| cursor.parse()).map_err(|_| input::bad_cursor())?;
-    let orders = match (buyer, key) {
+    let (owned, orders): (_, Vec<_>) = match (acting_for(buyer, by.clone())?, key) {
         (None, Some(_)) => return Err(Problem::invalid("key", "needs `buyer`, since keys are a buyer's own")),
         (Some(buyer), Some(key)) => {
             let wanted = Arc::new(Wanted { buyers: vec![(buyer, key.clone())], ..Wanted::default() });
-            let history = api.found(&item, api.stores.read(&item, &wanted).await)?.snapshot.histories.into_iter();
+            let mut owned = api.found(&item, api.stores.read(&item, &wanted).await)?;
+            let history = std::mem::take(&mut owned.snapshot.histories).into_iter();
             let fits =
                 |order: &Order| order.key == key && order.id > after && status.is_none_or(|it| it == order.status);
-            history.map(Arc::unwrap_or_clone).filter(fits).collect()
+            (owned, history.map(Arc::unwrap_or_clone).filter(fits).collect())
         }
         (buyer, None) => {
             let filter = &OrderFilter { buyer, status };
             let page = api
                 .stores
                 .page(&item, |store, item| async move { store.orders(item.number, filter, after, limit + 1).await });
-            api.found(&item, page.await)?.1
+            api.found(&item, page.await)?
         }
     };
+    check_visible(&owned, by.as_ref())?;
     let views = orders.iter().map(|order| OrderView::new(&item, order)).collect();
     Ok(output::json(StatusCode::OK, &List::page(views, limit, |order| order.id.to_string())))
 }
@@ -187,7 +211,14 @@ struct Extension {
 #[serde(deny_unknown_fields)]
 struct Empty {}
 
-pub(super) async fn change(api: &Api, item: ItemId, order: OrderId, verb: Verb, request: Request) -> Result {
+pub(super) async fn change(
+    api: &Api,
+    item: ItemId,
+    order: OrderId,
+    verb: Verb,
+    by: Option<Buyer>,
+    request: Request,
+) -> Result {
     let body = input::body(request.into_body(), input::ORDER_BYTES_MAX).await?;
     let action = match verb {
         Verb::Confirm => confirm(&body),
@@ -195,7 +226,7 @@ pub(super) async fn change(api: &Api, item: ItemId, order: OrderId, verb: Verb, 
         Verb::Refund => refund(&body),
         Verb::Extend => extend(&body),
     }?;
-    let success = api.queue.submit(&item, Command::Change(Change { order, action, by: None })).await?;
+    let success = api.queue.submit(&item, Command::Change(Change { order, action, by })).await?;
     Ok(output::json(StatusCode::OK, &OrderView::of(&item, &success)))
 }
 

@@ -43,7 +43,9 @@ pub(super) fn created(body: &impl Serialize, replayed: bool) -> Response {
 
 pub(super) fn without_body(mut response: Response) -> Response {
     let length = std::mem::take(response.body_mut()).size_hint().lower();
-    response.headers_mut().insert(CONTENT_LENGTH, length.into());
+    if response.status() != StatusCode::NOT_MODIFIED {
+        response.headers_mut().insert(CONTENT_LENGTH, length.into());
+    }
     response
 }
 
@@ -53,6 +55,7 @@ pub(super) fn outcome(response: &Response) -> &'static str {
         StatusCode::CREATED if response.headers().contains_key(&REPLAYED) => "replayed",
         StatusCode::CREATED => "created",
         StatusCode::ACCEPTED => "queued",
+        StatusCode::NOT_MODIFIED => "not_modified",
         _ => "ok",
     }
 }

@@ -24,6 +24,7 @@ pub(super) enum Code {
     Unauthorized,
     Forbidden,
     ChallengeRequired,
+    WrongAnswer,
     NotFound,
     MethodNotAllowed,
     RequestTimeout,
@@ -52,7 +53,7 @@ impl Code {
         match self {
             Self::InvalidRequest => StatusCode::BAD_REQUEST,
             Self::Unauthorized => StatusCode::UNAUTHORIZED,
-            Self::Forbidden | Self::ChallengeRequired => StatusCode::FORBIDDEN,
+            Self::Forbidden | Self::ChallengeRequired | Self::WrongAnswer => StatusCode::FORBIDDEN,
             Self::NotFound => StatusCode::NOT_FOUND,
             Self::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
             Self::RequestTimeout => StatusCode::REQUEST_TIMEOUT,

@@ -4,9 +4,10 @@ use hyper::Method;
 use hyper::header::{ALLOW, HeaderValue};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use super::Result;
-use super::auth::Access;
+use super::gate::Access;
 use super::problem::{Code, Problem};
+use super::resource::Resource;
+use super::{Result, pages};
 use crate::domain::{ItemId, OrderId, Refusal};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -27,6 +28,11 @@ pub(super) enum Route {
     GetOrder(ItemId, OrderId),
     ChangeOrder(ItemId, OrderId, Verb),
     ListEvents(ItemId),
+    GetSale(ItemId),
+    CreateChallenge(ItemId),
+    CreateLink(ItemId),
+    Overview,
+    Page(&'static Resource),
     Health,
     Ready,
     Metrics,
@@ -59,6 +65,9 @@ impl Route {
                 Ok(verb) => Self::ChangeOrder(item_id(item)?, order_id(order)?, verb),
                 Err(_) => return Ok(None),
             },
+            ("GET", ["v1", "sales", item]) => Self::GetSale(item_id(item)?),
+            ("POST", ["v1", "sales", item, "challenges"]) => Self::CreateChallenge(item_id(item)?),
+            ("POST", ["v1", "sales", item, "links"]) => Self::CreateLink(item_id(item)?),
             ("POST", ["v1", "order-batches"]) => Self::PlaceBatch,
             ("GET", ["v1", "items", item, "orders"]) => Self::ListOrders(item_id(item)?),
             ("GET", ["v1", "items", item, "orders", order]) => Self::GetOrder(item_id(item)?, order_id(order)?),
@@ -68,6 +77,10 @@ impl Route {
             ("PATCH", ["v1", "items", item]) => Self::ReviseItem(item_id(item)?),
             ("GET", ["v1", "items"]) => Self::ListItems,
             ("POST", ["v1", "items"]) => Self::CreateItem,
+            ("GET", ["v1", "overview"]) => Self::Overview,
+            ("GET", ["sale", _]) => return Ok(pages::file("sale.html").map(Self::Page)),
+            ("GET", ["console"]) => return Ok(pages::file("console.html").map(Self::Page)),
+            ("GET", ["assets", name]) => return Ok(pages::file(name).map(Self::Page)),
             ("GET", ["healthz"]) => Self::Health,
             ("GET", ["readyz"]) => Self::Ready,
             ("GET", ["metrics"]) => Self::Metrics,
@@ -89,14 +102,18 @@ impl Route {
 
     pub fn access(&self) -> Access {
         match self {
-            Self::Health | Self::Ready | Self::OpenApi => Access::Anyone,
-            Self::CreateItem | Self::ReviseItem(_) | Self::AdjustStock(_) => Access::Admin,
-            Self::ListItems
-            | Self::GetItem(_)
-            | Self::PlaceOrder(_)
-            | Self::PlaceBatch
+            Self::Health | Self::Ready => Access::Probe,
+            Self::GetSale(_) | Self::Page(_) | Self::OpenApi => Access::Anyone,
+            Self::PlaceOrder(_)
             | Self::ListOrders(_)
             | Self::GetOrder(..)
+            | Self::ChangeOrder(_, _, Verb::Cancel)
+            | Self::CreateChallenge(_)
+            | Self::CreateLink(_) => Access::Buyer,
+            Self::CreateItem | Self::ReviseItem(_) | Self::AdjustStock(_) | Self::Overview => Access::Admin,
+            Self::ListItems
+            | Self::GetItem(_)
+            | Self::PlaceBatch
             | Self::ChangeOrder(..)
             | Self::ListEvents(_)
             | Self::Metrics => Access::Shop,
@@ -114,9 +131,14 @@ fn order_id(segment: &str) -> Result<OrderId> {
     segment.parse().map_err(|_| Refusal::NoSuchOrder.into())
 }
 
+/// An item's id as it stands in a path.
+pub(super) fn segment(item: &ItemId) -> impl std::fmt::Display {
+    utf8_percent_encode(item.as_str(), RESERVED)
+}
+
 /// The path of an item or, with `order`, of one of its orders.
 pub(super) fn location(item: &ItemId, order: Option<OrderId>) -> HeaderValue {
-    let item = utf8_percent_encode(item.as_str(), RESERVED);
+    let item = segment(item);
     let path = match order {
         Some(order) => format!("/v1/items/{item}/orders/{order}"),
         None => format!("/v1/items/{item}"),

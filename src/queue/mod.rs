@@ -21,6 +21,7 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use parking_lot::{Mutex, RwLock};
 use serde::Deserialize;
+use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
@@ -29,7 +30,7 @@ pub use upkeep::HOTTEST_MAX;
 
 use crate::domain::{Buyer, Command, ItemId};
 use crate::metrics::Metrics;
-use crate::store::{Ids, Store, Stores};
+use crate::store::{Ids, Report, Store, Stores};
 use lane::Lane;
 use ticket::{Room, Ticket};
 
@@ -69,6 +70,7 @@ pub struct Queue {
     pending: pending::Pending,
     buyer_hasher: RandomState,
     workers: TaskTracker,
+    latest_report: watch::Sender<Report>,
     log_quiet_until: Mutex<Instant>,
 }
 
@@ -85,6 +87,7 @@ impl Queue {
             pending: pending::Pending::default(),
             buyer_hasher: RandomState::default(),
             workers: TaskTracker::new(),
+            latest_report: watch::Sender::default(),
             log_quiet_until: Mutex::new(Instant::now()),
         })
     }

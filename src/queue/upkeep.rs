@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::watch;
 use tokio::time::{Instant, MissedTickBehavior};
 
 use super::Queue;
 use crate::domain::ItemId;
+use crate::metrics::Traffic;
 use crate::store::{Heat, Instance, Report, Result, StoreError};
 
 const SAMPLE_EVERY: Duration = Duration::from_secs(1);
@@ -19,8 +19,17 @@ const REMEMBERED_BUYERS_MAX: usize = 2_000_000;
 impl Queue {
     /// Leases order ids, or renews the lease, and tells the deployment about this instance.
     pub async fn report(&self, listen: &str, hottest: Vec<Heat>) -> Result<()> {
+        self.ids.renew(self.stores.normal(), &self.describe(listen, hottest)).await
+    }
+
+    /// This instance's last sample, whether or not it has reached `normal`.
+    pub fn latest_report(&self) -> Report {
+        self.latest_report.borrow().clone()
+    }
+
+    fn describe(&self, listen: &str, hottest: Vec<Heat>) -> Report {
         let stores = self.stores.all().iter().map(|store| store.name().clone()).collect();
-        self.ids.renew(self.stores.normal(), &Report { listen: listen.into(), stores, hottest }).await
+        Report { listen: listen.into(), stores, hottest, ..Report::default() }
     }
 
     /// Hands back the lease on order ids. For the end of the process.
@@ -30,7 +39,7 @@ impl Queue {
 
     /// Runs until dropped. Sampling goes on while `normal` keeps a report waiting.
     pub async fn keep_up(self: Arc<Self>, listen: String) {
-        let (publish, mut samples) = watch::channel(vec![]);
+        let mut samples = self.latest_report.subscribe();
         let sampling = async {
             let (mut ticks, mut last) = (tokio::time::interval(SAMPLE_EVERY), Instant::now());
             ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -38,16 +47,23 @@ impl Queue {
             loop {
                 ticks.tick().await;
                 let elapsed = std::mem::replace(&mut last, Instant::now()).elapsed();
-                publish.send_replace(self.sample(elapsed));
+                let down = self.stores.all().iter().filter(|store| !store.is_healthy());
+                self.latest_report.send_replace(Report {
+                    stores_down: down.map(|store| store.name().clone()).collect(),
+                    traffic: self.metrics.sample(elapsed),
+                    ..self.describe(&listen, self.sample(elapsed))
+                });
             }
         };
         let reporting = async {
             let (mut reported_at, mut was_busy) = (Instant::now(), false);
             while samples.changed().await.is_ok() {
-                let hottest = samples.borrow_and_update().clone();
-                let is_busy = !hottest.is_empty();
+                let report = samples.borrow_and_update().clone();
+                let is_busy = !report.hottest.is_empty()
+                    || !report.stores_down.is_empty()
+                    || report.traffic != Traffic::default();
                 if is_busy || was_busy || reported_at.elapsed() + SAMPLE_EVERY > Instance::REPORT_EVERY {
-                    if let Err(error) = self.report(&listen, hottest).await {
+                    if let Err(error) = self.ids.renew(self.stores.normal(), &report).await {
                         tracing::debug!(%error, "could not report to `normal`");
                     }
                     (reported_at, was_busy) = (Instant::now(), is_busy);

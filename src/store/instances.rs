@@ -12,6 +12,7 @@ use super::value::{Decode, Param, Row};
 use super::{Result, Store, StoreError};
 use crate::domain::snowflake::{Snowflakes, WORKERS};
 use crate::domain::{ItemId, OrderId, StoreName, Timestamp};
+use crate::metrics::Traffic;
 
 /// Long, so that hot stores go on selling through an outage of `normal`.
 const LEASE: Duration = Duration::from_secs(6 * 60 * 60);
@@ -22,6 +23,11 @@ pub struct Report {
     pub listen: String,
     pub stores: Vec<StoreName>,
     pub hottest: Vec<Heat>,
+    /// Those of its stores that it cannot reach.
+    #[serde(default)]
+    pub stores_down: Vec<StoreName>,
+    #[serde(default)]
+    pub traffic: Traffic,
 }
 
 /// How busy one item has just been.

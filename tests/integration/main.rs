@@ -2,8 +2,10 @@
 
 mod audit;
 mod bad_input;
+mod buyers;
 mod catalogue;
 mod feed;
+mod front_door;
 mod guides;
 mod holds;
 mod isolation;
@@ -13,6 +15,7 @@ mod move_faults;
 mod move_model;
 mod operations;
 mod orders;
+mod pages;
 mod start_up;
 mod store;
 mod support;

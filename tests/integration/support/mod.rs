@@ -1,5 +1,7 @@
 //! Scratch databases, running instances, an HTTP client and a faulty network.
 
+mod browser;
+mod buyer;
 mod client;
 mod database;
 mod proxy;
@@ -8,6 +10,8 @@ mod traffic;
 
 use std::time::Duration;
 
+pub use browser::{Browser, ENTER};
+pub use buyer::{public_item, solve, token};
 pub use client::{ADMIN_KEY, API_KEY, Client, TOKEN_SECRET, item_path, tally};
 pub use database::{Database, Engine};
 pub use proxy::{Cut, Link, Proxy};

@@ -1,8 +1,11 @@
 //! The Prometheus metrics. Labels come from the code or the configuration, never from a request, so
 //! the number of series is bounded.
 
+mod traffic;
+
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use prometheus_client::encoding::{EncodeLabelSet, prometheus_text};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -10,7 +13,14 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+pub use traffic::Traffic;
+
 use crate::domain::StoreName;
+use traffic::Tally;
+
+/// The routes that [`Traffic`] is about.
+pub const PLACE_ORDER: &str = "place_order";
+const GET_SALE: &str = "get_sale";
 
 type Labels<const COUNT: usize, Value = String> = [(&'static str, Value); COUNT];
 type Histograms<Set> = Family<Set, Histogram, fn() -> Histogram>;
@@ -23,6 +33,7 @@ struct Answer {
 
 pub struct Metrics {
     registry: Registry,
+    tally: Mutex<Tally>,
     requests: Family<Answer, Counter>,
     latency: Histograms<Labels<1, &'static str>>,
     statements: Family<Labels<2>, Counter>,
@@ -75,6 +86,7 @@ impl Default for Metrics {
             lane_depth_max: register!("lane_depth_max", "Requests waiting in the deepest lane", Gauge::default()),
             lane_panics: register!("lane_panics", "Rounds of a lane that ended in a bug", Counter::default()),
             registry,
+            tally: Mutex::default(),
         }
     }
 }
@@ -83,6 +95,21 @@ impl Metrics {
     pub fn answered(&self, route: &'static str, outcome: &'static str, took: Duration) {
         self.requests.get_or_create(&Answer { route, outcome }).inc();
         self.latency.get_or_create(&[("route", route)]).observe(took.as_secs_f64());
+        if route == PLACE_ORDER {
+            self.tally.lock().took(took);
+        }
+    }
+
+    /// An order, alone or in a batch, was not placed.
+    pub fn refused(&self, code: &'static str) {
+        self.tally.lock().refused(code);
+    }
+
+    /// The traffic since the last call, which was `elapsed` ago. One caller at a time.
+    pub fn sample(&self, elapsed: Duration) -> Traffic {
+        let served = |outcome| self.requests.get(&Answer { route: GET_SALE, outcome }).map_or(0, |count| count.get());
+        let views = served("ok") + served("not_modified");
+        self.tally.lock().sample(self.orders_placed.get(), views, elapsed)
     }
 
     pub fn retried(&self, cause: &'static str) {

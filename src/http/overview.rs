@@ -1,0 +1,139 @@
+//! What the console shows: the sum of all instances' reports, and the stock of the items in them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures_util::future::{join, join_all};
+use hyper::StatusCode;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::items::ItemView;
+use super::{Api, Result, output};
+use crate::domain::{ItemId, StoreName};
+use crate::metrics::Traffic;
+use crate::store::{self, Heat, Instance, Report, Store, Wanted};
+
+const ITEMS_MAX: usize = 10;
+/// The console matters most during an outage, so it does without what a store is slow to tell.
+const PATIENCE: Duration = Duration::from_millis(700);
+/// An instance that is silent for longer has missed a report, and its figures no longer count.
+const LATE_AFTER: Duration = Instance::REPORT_EVERY.saturating_add(Duration::from_millis(1500));
+
+#[derive(Serialize, ToSchema)]
+struct Overview<'a> {
+    orders_per_second: f64,
+    views_per_second: f64,
+    /// Orders that were not placed, by their problem's `code`.
+    refusals_per_second: &'a BTreeMap<String, f64>,
+    /// Of single orders. Null if there were none.
+    latency_seconds: Option<Latency>,
+    /// The busiest first. Idle items fill the list up to ten.
+    items: Vec<HotItem<'a>>,
+    stores: Vec<StoreHealth<'a>>,
+    instances: Vec<InstanceHealth<'a>>,
+    /// True if `normal`, where instances report, did not answer. The figures are then this instance's alone.
+    partial: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Latency {
+    p50: f64,
+    p99: f64,
+}
+
+#[derive(Serialize, ToSchema)]
+struct HotItem<'a> {
+    id: &'a ItemId,
+    /// Null if its store did not answer.
+    item: Option<ItemView<'a>>,
+    #[serde(flatten)]
+    load: Load,
+}
+
+#[derive(Clone, Copy, Default, Serialize, ToSchema)]
+struct Load {
+    requests_per_second: f64,
+    lane_depth: usize,
+    /// Writes in a commit, on average, at the instance with the largest. Null if there was no commit.
+    batch_size: Option<f64>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct StoreHealth<'a> {
+    name: &'a StoreName,
+    engine: String,
+    /// False if any instance cannot reach it.
+    up: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+struct InstanceHealth<'a> {
+    listen: &'a str,
+    late: bool,
+}
+
+/// Read the deployment's last second
+///
+/// The console's data, summed over all instances. Needs the admin key.
+#[utoipa::path(get, path = "/v1/overview", operation_id = "overview",
+    responses((status = 200, description = "The overview", body = Overview)))]
+pub(super) async fn get(api: &Api) -> Result {
+    let normal = api.stores.normal();
+    let (reports, first_items) = join(promptly(normal.reports()), promptly(normal.item_ids(None, ITEMS_MAX))).await;
+    let partial = reports.is_none();
+    let mut reports = reports.unwrap_or_else(|| vec![(api.queue.latest_report(), Duration::ZERO)]);
+    reports.sort_by(|(a, _), (b, _)| a.listen.cmp(&b.listen));
+    let current: Vec<&Report> = reports.iter().filter(|(_, age)| *age < LATE_AFTER).map(|(report, _)| report).collect();
+
+    let traffic: Traffic = current.iter().map(|report| &report.traffic).sum();
+    let loads = hottest(current.iter().flat_map(|report| &report.hottest), first_items.unwrap_or_default());
+    let details = Wanted::details();
+    let owners = join_all(loads.iter().map(|(item, _)| promptly(api.stores.read(item, &details)))).await;
+    let items = loads.iter().zip(&owners).map(|((id, load), owned)| HotItem {
+        id,
+        item: owned.as_ref().and_then(Option::as_ref).map(ItemView::of),
+        load: *load,
+    });
+    let instances =
+        reports.iter().map(|(report, age)| InstanceHealth { listen: &report.listen, late: *age >= LATE_AFTER });
+    let latency = traffic.latency(0.5).zip(traffic.latency(0.99));
+    let overview = Overview {
+        orders_per_second: traffic.orders_per_second,
+        views_per_second: traffic.views_per_second,
+        refusals_per_second: &traffic.refusals_per_second,
+        latency_seconds: latency.map(|(p50, p99)| Latency { p50: p50.as_secs_f64(), p99: p99.as_secs_f64() }),
+        items: items.collect(),
+        stores: api.stores.all().iter().map(|store| health(store, &current)).collect(),
+        instances: instances.collect(),
+        partial,
+    };
+    Ok(output::json(StatusCode::OK, &overview))
+}
+
+async fn promptly<T>(read: impl Future<Output = store::Result<T>>) -> Option<T> {
+    tokio::time::timeout(PATIENCE, read).await.ok()?.ok()
+}
+
+fn hottest<'a>(heats: impl Iterator<Item = &'a Heat>, idle: Vec<ItemId>) -> Vec<(ItemId, Load)> {
+    let mut loads: BTreeMap<_, _> = idle.into_iter().map(|item| (item, Load::default())).collect();
+    for heat in heats {
+        let load = loads.entry(heat.item.clone()).or_default();
+        load.requests_per_second += heat.requests_per_second;
+        load.lane_depth += heat.lane_depth;
+        if heat.batch_size > load.batch_size.unwrap_or_default() {
+            load.batch_size = Some(heat.batch_size);
+        }
+    }
+    let mut loads = Vec::from_iter(loads);
+    // A lane that is stuck has no new requests, and must not drop off the list.
+    let weight = |load: &Load| load.requests_per_second + load.lane_depth as f64;
+    loads.sort_by(|(_, a), (_, b)| weight(b).total_cmp(&weight(a)));
+    loads.truncate(ITEMS_MAX);
+    loads
+}
+
+fn health<'a>(store: &'a Store, reports: &[&Report]) -> StoreHealth<'a> {
+    let down_elsewhere = reports.iter().any(|report| report.stores_down.contains(store.name()));
+    StoreHealth { name: store.name(), engine: store.dialect().to_string(), up: store.is_healthy() && !down_elsewhere }
+}
