@@ -2,10 +2,10 @@
 //!
 //! Imports run one way, down this list:
 //!
-//! - [`service`] and [`config`] put an instance together. [`catalogue`] imports and exports items,
-//!   and [`migrator`] moves them between stores.
+//! - [`service`] and [`config`] put an instance together. [`catalogue`] imports and exports items.
 //! - [`http`] turns requests into commands, and answers into responses.
 //! - [`queue`] gives each item a lane, and takes all that waits in it through one round.
+//! - [`migrator`] moves items between stores.
 //! - [`store`] reads snapshots and commits batches, and finds the database that owns an item.
 //! - [`domain`] decides. It has no I/O.
 //!

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use futures_util::future::{join, join_all};
+use futures_util::future::{join_all, join3};
 use hyper::StatusCode;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -12,6 +12,7 @@ use super::items::ItemView;
 use super::{Api, Result, output};
 use crate::domain::{ItemId, StoreName};
 use crate::metrics::Traffic;
+use crate::migrator::Flight;
 use crate::store::{self, Heat, Instance, Report, Store, Wanted};
 
 const ITEMS_MAX: usize = 10;
@@ -32,6 +33,9 @@ struct Overview<'a> {
     items: Vec<HotItem<'a>>,
     stores: Vec<StoreHealth<'a>>,
     instances: Vec<InstanceHealth<'a>>,
+    /// As in `hotspot-migrator status --json`. Null if a store did not answer.
+    #[schema(value_type = Option<Vec<Object>>)]
+    moves: Option<Vec<Flight>>,
     /// True if `normal`, where instances report, did not answer. The figures are then this instance's alone.
     partial: bool,
 }
@@ -80,7 +84,12 @@ struct InstanceHealth<'a> {
     responses((status = 200, description = "The overview", body = Overview)))]
 pub(super) async fn get(api: &Api) -> Result {
     let normal = api.stores.normal();
-    let (reports, first_items) = join(promptly(normal.reports()), promptly(normal.item_ids(None, ITEMS_MAX))).await;
+    let (reports, first_items, moves) = join3(
+        promptly(normal.reports()),
+        promptly(normal.item_ids(None, ITEMS_MAX)),
+        promptly(Flight::all(&api.stores)),
+    )
+    .await;
     let partial = reports.is_none();
     let mut reports = reports.unwrap_or_else(|| vec![(api.queue.latest_report(), Duration::ZERO)]);
     reports.sort_by(|(a, _), (b, _)| a.listen.cmp(&b.listen));
@@ -106,6 +115,7 @@ pub(super) async fn get(api: &Api) -> Result {
         items: items.collect(),
         stores: api.stores.all().iter().map(|store| health(store, &current)).collect(),
         instances: instances.collect(),
+        moves,
         partial,
     };
     Ok(output::json(StatusCode::OK, &overview))

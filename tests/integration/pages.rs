@@ -2,6 +2,7 @@
 
 use std::process::Stdio;
 
+use hotrow::store::Wanted;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
@@ -96,7 +97,7 @@ async fn a_queued_order_survives_clicks_and_reloads_and_refusals_are_explained()
 }
 
 #[tokio::test]
-async fn an_operator_creates_and_restocks_an_item_and_sees_an_outage() {
+async fn an_operator_creates_and_restocks_an_item_and_sees_a_move_and_an_outage() {
     let shop = Shop::across(Engine::Postgres, Engine::Sqlite).await;
     let network = Proxy::to(&shop.normal.url).await;
     shop.configure_urls(&network.url, &shop.hot.url, "");
@@ -119,6 +120,11 @@ async fn an_operator_creates_and_restocks_an_item_and_sees_an_outage() {
     browser.type_into("[name=delta]", &format!("700{ENTER}")).await;
     browser.shows("705").await;
     assert_eq!(api.counts(MARKUP).await, [705, 0, 0]);
+
+    let stores = shop.stores().await;
+    let item = stores.read(&MARKUP.parse().unwrap(), &Wanted::item()).await.unwrap().unwrap().snapshot.item;
+    assert!(stores.normal().transition(item.number, &item.placement.claim(&"hot".parse().unwrap())).await.unwrap());
+    browser.shows("normal → hot, no migrator").await;
 
     network.set(Link::Down);
     browser.shows("Store down: normal").await;

@@ -13,7 +13,16 @@ import { Chart, element, figure, toned } from "./widgets.js";
  * @property {{name: string, engine: string, up: boolean}[]} stores
  * @property {{listen: string, late: boolean}[]} instances
  * @property {boolean} partial
- * @property {{item: string, from: string, to: string, phase: string}[] | null} moves
+ * @property {Move[] | null} moves
+ *
+ * @typedef {object} Move
+ * @property {string} item
+ * @property {string} from
+ * @property {string} to
+ * @property {string} stage
+ * @property {number} ledger_rows
+ * @property {number} ledger_rows_copied
+ * @property {boolean} running
  *
  * @typedef {object} HotItem
  * @property {string} id
@@ -52,7 +61,15 @@ export function draw(overview) {
   show({ "no-items": items.length === 0 });
   fill("stores", stores, ({ name, engine, up }) => [name, engine, up ? "good" : "bad", up ? "Up" : "Down"]);
   fill("instances", instances, ({ listen, late }) => [listen, "", late ? "warn" : "good", late ? "Late" : "Reporting"]);
-  fill("moves", moves, ({ item, from, to, phase }) => [item, `${from} → ${to}`, "cool", words(phase)]);
+  fill("moves", moves, ({ item, from, to, stage, running, ledger_rows, ledger_rows_copied }) => {
+    const progress = stage === "copying" ? ` ${Math.floor((100 * ledger_rows_copied) / (ledger_rows || 1))}%` : "";
+    return [
+      item,
+      `${from} → ${to}${running ? "" : ", no migrator"}`,
+      running ? "cool" : "warn",
+      words(stage) + progress,
+    ];
+  });
 }
 
 /**
