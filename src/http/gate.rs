@@ -185,7 +185,8 @@ mod tests {
             ("2001:db8:0:1:2:3:4:5", &[], "2001:db8:0:1::"),
         ];
         for (peer, lines, client) in cases {
-            let headers = lines.iter().map(|line| (FORWARDED_FOR.clone(), line.parse().unwrap())).collect();
+            let headers =
+                lines.iter().map(|line| (FORWARDED_FOR.clone(), line.as_bytes().try_into().unwrap())).collect();
             let found = subscriber(client_address(&headers, peer.parse().unwrap(), &trusted));
             assert_eq!(found.to_string(), client, "from {peer} with {lines:?}");
         }

@@ -12,7 +12,7 @@ use super::items::ItemView;
 use super::{Api, Result, output};
 use crate::domain::{ItemId, StoreName};
 use crate::metrics::Traffic;
-use crate::migrator::Flight;
+use crate::migrator::{Flight, hottest};
 use crate::store::{self, Heat, Instance, Report, Store, Wanted};
 
 const ITEMS_MAX: usize = 10;
@@ -96,7 +96,7 @@ pub(super) async fn get(api: &Api) -> Result {
     let current: Vec<&Report> = reports.iter().filter(|(_, age)| *age < LATE_AFTER).map(|(report, _)| report).collect();
 
     let traffic: Traffic = current.iter().map(|report| &report.traffic).sum();
-    let loads = hottest(current.iter().flat_map(|report| &report.hottest), first_items.unwrap_or_default());
+    let loads = busiest(hottest(&reports), first_items.unwrap_or_default());
     let details = Wanted::details();
     let owners = join_all(loads.iter().map(|(item, _)| promptly(api.stores.read(item, &details)))).await;
     let items = loads.iter().zip(&owners).map(|((id, load), owned)| HotItem {
@@ -125,15 +125,13 @@ async fn promptly<T>(read: impl Future<Output = store::Result<T>>) -> Option<T> 
     tokio::time::timeout(PATIENCE, read).await.ok()?.ok()
 }
 
-fn hottest<'a>(heats: impl Iterator<Item = &'a Heat>, idle: Vec<ItemId>) -> Vec<(ItemId, Load)> {
+fn busiest(hottest: Vec<Heat>, idle: Vec<ItemId>) -> Vec<(ItemId, Load)> {
     let mut loads: BTreeMap<_, _> = idle.into_iter().map(|item| (item, Load::default())).collect();
-    for heat in heats {
-        let load = loads.entry(heat.item.clone()).or_default();
-        load.requests_per_second += heat.requests_per_second;
-        load.lane_depth += heat.lane_depth;
-        if heat.batch_size > load.batch_size.unwrap_or_default() {
-            load.batch_size = Some(heat.batch_size);
-        }
+    for Heat { item, requests_per_second, lane_depth, batch_size, .. } in hottest {
+        loads.insert(
+            item,
+            Load { requests_per_second, lane_depth, batch_size: (batch_size > 0.0).then_some(batch_size) },
+        );
     }
     let mut loads = Vec::from_iter(loads);
     // A lane that is stuck has no new requests, and must not drop off the list.
