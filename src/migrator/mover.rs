@@ -87,7 +87,7 @@ impl Mover {
 
     /// Returns the store that owns the item in the end. However this ends, it leaves the item selling.
     pub async fn run(&mut self, stop: &CancellationToken, report: impl Fn(&Progress)) -> Result<StoreName> {
-        let mut failing_since = None;
+        let (mut failing_since, mut doubted) = (None, false);
         let error = loop {
             if stop.is_cancelled() {
                 break MoveError::Interrupted;
@@ -101,15 +101,17 @@ impl Mover {
                 }
                 Err(error) => error,
             };
-            let patience = match &error {
-                MoveError::Store(_, cause) if cause.is_passing() => OUTAGE_PATIENCE,
-                // Another migrator may just have finished, and be purging the rows that this one reads.
-                MoveError::Anomaly(_) | MoveError::Differs(_) | MoveError::Store(_, StoreError::Corrupt(_)) => {
-                    ANOMALY_PATIENCE
+            let failing_for = failing_since.get_or_insert_with(Instant::now).elapsed();
+            let try_again = match &error {
+                MoveError::Store(_, cause) if cause.is_passing() => failing_for < OUTAGE_PATIENCE,
+                MoveError::Anomaly(_) => failing_for < ANOMALY_PATIENCE,
+                // Once: another migrator may just have finished, and be purging the rows that this one reads.
+                MoveError::Differs(_) | MoveError::Store(_, StoreError::Corrupt(_)) => {
+                    !std::mem::replace(&mut doubted, true)
                 }
-                _ => break error,
+                _ => false,
             };
-            if failing_since.get_or_insert_with(Instant::now).elapsed() > patience {
+            if !try_again {
                 break error;
             }
             self.let_go().await;
@@ -185,6 +187,9 @@ impl Mover {
             _ => {}
         }
         let applied = store.transition(number, transition).await.map_err(at(&store))?;
+        if let Some(target) = transition.to.peer.clone().filter(|_| applied && turn == Turn::Claim) {
+            self.link = Some(Link { source: store.name().clone(), target, epoch: transition.to.epoch });
+        }
         self.revoked |= applied && turn == Turn::Abort;
         // The activation is known now, so the pause need not wait for another look.
         let activation = transition.version.and_then(|version| transition.to.activation(version));
@@ -206,7 +211,7 @@ impl Mover {
 
     async fn purge(&mut self, store: &StoreName, finish: Transition) -> Result<()> {
         self.end_pause();
-        self.link = None;
+        self.link.take_if(|link| link.epoch == finish.epoch);
         let (store, row) = self.survey.at(store);
         if self.purging.take_if(|(of, _)| *of != finish).is_some() || self.purging.is_none() {
             let total = store.count_orders(row.item.number).await.map_err(at(store))?;

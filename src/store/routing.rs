@@ -126,11 +126,12 @@ impl Stores {
                 Err(error) => unreachable = Some((store, error)),
             }
         }
-        let mut owners = 0;
         for _ in 0..SEARCHES_MAX {
             let mut search = self.search(item, wanted, unreachable.as_ref()).await;
-            owners = search.owners.len();
-            if owners == 1 {
+            let owners = search.owners.len();
+            // A later epoch elsewhere means a move since, or an owner restored from an old backup.
+            let epoch = |row: &Owned| row.snapshot.item.placement.epoch;
+            if owners == 1 && search.others.iter().all(|other| epoch(other) <= epoch(&search.owners[0])) {
                 self.routes.insert(item.clone(), search.owners[0].store.clone());
                 return Ok(search.owners.pop());
             }
@@ -142,10 +143,9 @@ impl Stores {
                 return Err(failure);
             }
         }
+        let (item, stores) = (item.as_str(), self.names());
         Err(StoreError::Corrupt(format!(
-            "item {:?} has {owners} owners among the stores {}; run `hotspot-migrator verify`",
-            item.as_str(),
-            self.names()
+            "item {item:?} has no one clear owner among {stores}; run `hotspot-migrator verify`"
         )))
     }
 
