@@ -74,7 +74,8 @@ where
 {
     let capacity = connection_capacity(settings)?;
     let mut protocols = auto::Builder::new(TokioExecutor::new());
-    protocols.http1().max_buf_size(HEADER_BYTES_MAX).writev(false);
+    // Without half_close, hyper reads ahead to notice a client leaving, and takes a new buffer for each request.
+    protocols.http1().max_buf_size(HEADER_BYTES_MAX).writev(false).half_close(true);
     protocols.http2().max_concurrent_streams(HTTP2_STREAMS_MAX).max_header_list_size(HEADER_BYTES_MAX as u32);
     let graceful = GracefulShutdown::new();
     let mut connections: Vec<Connection> = Vec::new();

@@ -14,6 +14,8 @@ use crate::domain::{Action, Change, Command, ItemId};
 
 /// The most purchases in a batch, and the most changes.
 pub(super) const BATCH_MAX: usize = 2048;
+/// Below this, the cost of one more commit outweighs what an even split gains.
+const BATCH_WORTH_SPLITTING: usize = 192;
 /// A lane no deeper than this still gets in when deep lanes have filled their part of the room.
 const SHALLOW: usize = 16;
 
@@ -52,6 +54,7 @@ pub(super) struct Lane {
 struct State {
     waiting: [VecDeque<Ticket>; 4],
     turn: usize,
+    last_batch: usize,
     room: Arc<Room>,
     /// The buyers in flight. Kept only where several batches can be.
     busy: Option<HashSet<u32>>,
@@ -80,7 +83,14 @@ impl Lane {
             memory: Mutex::default(),
             permits: Arc::new(Semaphore::new(settings.width.get())),
             depth_max: settings.lane_depth.get(),
-            state: Mutex::new(State { waiting: Default::default(), turn: 0, room, busy, usage: Usage::default() }),
+            state: Mutex::new(State {
+                waiting: Default::default(),
+                turn: 0,
+                last_batch: 0,
+                room,
+                busy,
+                usage: Usage::default(),
+            }),
         })
     }
 
@@ -109,7 +119,10 @@ impl Lane {
         if let Some(busy) = &mut state.busy {
             permit.buyers.drain(..).for_each(|buyer| _ = busy.remove(&buyer));
         }
-        let mut batch = vec![];
+        // Clients that were just answered come back. If one batch took nearly all of them, the database
+        // and the HTTP threads would take turns to be idle. Two even batches keep both at work.
+        let in_play = state.waiting.iter().map(VecDeque::len).sum::<usize>() + state.last_batch;
+        let (limit, mut batch) = (limit.min(in_play.div_ceil(2).max(BATCH_WORTH_SPLITTING)), vec![]);
         for _ in TURNS {
             state.turn = (state.turn + 1) % TURNS.len();
             for &kind in TURNS[state.turn] {
@@ -120,6 +133,7 @@ impl Lane {
                     _ => batch.extend(waiting.drain(..limit.min(waiting.len()))),
                 }
             }
+            state.last_batch = batch.len();
             if !batch.is_empty() {
                 return Some((permit, batch));
             }

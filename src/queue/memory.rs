@@ -3,6 +3,7 @@
 //! A buyer whom the lane has never seen is assumed to be new. A write may rest on that, because the
 //! unique index checks it. A refusal may only if the lane knows every buyer as of the snapshot's version.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,6 +23,7 @@ const WARM_FOR: Duration = Duration::from_millis(100);
 const GUESSES_MAX: u32 = 32;
 /// How many rounds must find no unknown buyer with an order before the lane assumes again.
 const WARY_ROUNDS: u32 = 8;
+const SOLE_WRITER_COMMITS: i64 = 16;
 
 pub(super) struct Memory {
     /// Hashes of buyers who have an order. A collision costs one needless lookup.
@@ -29,6 +31,8 @@ pub(super) struct Memory {
     /// The version as of which `buyers` has them all.
     complete_through: Option<i64>,
     wary_rounds: u32,
+    /// The versions of this lane's latest commits, for as far back as they leave no gap.
+    own_versions: Range<i64>,
     last: Option<Sighting>,
 }
 
@@ -58,7 +62,13 @@ impl Plan {
 
 impl Default for Memory {
     fn default() -> Self {
-        Self { buyers: HashSet::default(), complete_through: Some(0), wary_rounds: WARY_ROUNDS, last: None }
+        Self {
+            buyers: HashSet::default(),
+            complete_through: Some(0),
+            wary_rounds: WARY_ROUNDS,
+            own_versions: 0..0,
+            last: None,
+        }
     }
 }
 
@@ -101,6 +111,8 @@ impl Memory {
     }
 
     pub fn note_commit(&mut self, committed: Committed, revised: bool, buyers: impl Iterator<Item = u32>) {
+        let Range { start, end } = self.own_versions;
+        self.own_versions = (if committed.version == end { start } else { committed.version })..committed.version + 1;
         self.learn_through(committed.version - 1, committed.version, buyers);
         if let Some(last) = self.last.as_mut().filter(|last| last.item.version < committed.version) {
             (last.item.version, last.item.counters, last.touched) =
@@ -125,6 +137,11 @@ impl Memory {
             self.forget_buyers();
         }
         buyers.filter(|buyer| self.buyers.insert(*buyer)).count()
+    }
+
+    /// A guess. If it is wrong, the worst case is one deadlock, which the database breaks.
+    pub fn is_sole_writer(&self) -> bool {
+        self.own_versions.end - self.own_versions.start >= SOLE_WRITER_COMMITS
     }
 
     pub fn be_wary(&mut self) {

@@ -1,6 +1,7 @@
 //! Orders whose clients would rather poll than wait.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -14,11 +15,15 @@ use crate::domain::{Buyer, Command, ItemId, Key, Purchase};
 const PENDING_MAX: usize = 65_536;
 
 /// The requests that were, or may be, told "queued" and have not had their final answer.
-pub(super) struct Pending(Cache<(ItemId, Buyer, Key), Shared<Receipt>>);
+pub(super) struct Pending {
+    requests: Cache<(ItemId, Buyer, Key), Shared<Receipt>>,
+    /// A shop that never polls does not pay for looking here.
+    in_use: AtomicBool,
+}
 
 impl Default for Pending {
     fn default() -> Self {
-        Self(Cache::new(PENDING_MAX))
+        Self { requests: Cache::new(PENDING_MAX), in_use: AtomicBool::new(false) }
     }
 }
 
@@ -34,8 +39,7 @@ impl Queue {
         purchase: Purchase,
         patience: Option<Duration>,
     ) -> Option<Answer> {
-        let pending = &self.pending.0;
-        if patience.is_none() && pending.is_empty() {
+        if patience.is_none() && !self.pending.in_use.load(Relaxed) {
             return Some(self.submit(item, Command::Place(purchase)).await);
         }
         // Boxed, so that the plain path above keeps a small future.
@@ -48,7 +52,8 @@ impl Queue {
         purchase: Purchase,
         patience: Option<Duration>,
     ) -> Option<Answer> {
-        let pending = &self.pending.0;
+        let Pending { requests: pending, in_use } = &self.pending;
+        in_use.store(true, Relaxed);
         let name = (item.clone(), purchase.buyer.clone(), purchase.key.clone());
         let mut command = Some(Command::Place(purchase));
         let first = match patience {

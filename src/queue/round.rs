@@ -8,7 +8,7 @@ use super::memory::Plan;
 use super::ticket::Ticket;
 use super::{Failure, Queue, Success};
 use crate::domain::{Command, Decision, Order, OrderId, Refusal, Role, Snapshot, Status, Verdict, decide};
-use crate::store::{Owned, Result, StoreError, Wanted};
+use crate::store::{Company, Owned, Result, StoreError, Wanted};
 
 const FREEZE_POLL: Duration = Duration::from_millis(1);
 /// Refusals in one round from which it pays to learn all of the item's buyers.
@@ -132,7 +132,12 @@ impl Round<'_> {
         }
 
         let batch = Arc::new(batch);
-        let committed = owned.store.commit(&batch, self.after == Some(&StoreError::Locked)).await;
+        let company = match self.after {
+            Some(StoreError::Locked) => Company::Blocker,
+            None if self.lane.memory.lock().is_sole_writer() => Company::Alone,
+            _ => Company::Others,
+        };
+        let committed = owned.store.commit(&batch, company).await;
         if let Err(StoreError::Unknown(_)) = committed {
             self.tickets.iter_mut().zip(&outcomes).for_each(|(ticket, outcome)| ticket.in_doubt |= outcome.is_some());
         }

@@ -1,6 +1,7 @@
 //! Lets the small requests of many items share one statement.
 //!
 //! There is no timer: a lone request leaves at once, and those that arrive meanwhile leave together.
+//! A statement costs more than a rider does, so a second one runs beside the first only when it is full.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -24,18 +25,25 @@ type ReplyTo<Answer> = oneshot::Sender<Result<Answer>>;
 pub(super) struct Convoy<Request, Answer> {
     carry: Carry<Request, Answer>,
     patience: Duration,
+    drivers_max: usize,
     state: Mutex<State<Request, Answer>>,
 }
 
 struct State<Request, Answer> {
     waiting: VecDeque<(Request, ReplyTo<Answer>)>,
-    idle_drivers: usize,
+    drivers: usize,
 }
 
 impl<Request: Send + 'static, Answer: Send + 'static> Convoy<Request, Answer> {
     pub fn new(settings: &StoreSettings, carry: Carry<Request, Answer>) -> Arc<Self> {
-        let state = State { waiting: VecDeque::new(), idle_drivers: settings.pool_size.get().div_ceil(8) };
-        Arc::new(Self { carry, patience: settings.timeout + settings.connect_timeout, state: Mutex::new(state) })
+        let (patience, drivers_max) =
+            (settings.timeout + settings.connect_timeout, settings.pool_size.get().div_ceil(4));
+        Arc::new(Self {
+            carry,
+            patience,
+            drivers_max,
+            state: Mutex::new(State { waiting: VecDeque::new(), drivers: 0 }),
+        })
     }
 
     pub async fn ride(self: &Arc<Self>, request: Request) -> Result<Answer> {
@@ -46,8 +54,8 @@ impl<Request: Send + 'static, Answer: Send + 'static> Convoy<Request, Answer> {
                 return Err(StoreError::Unavailable("too many statements are waiting".into()));
             }
             state.waiting.push_back((request, sender));
-            if state.idle_drivers > 0 {
-                state.idle_drivers -= 1;
+            if state.drivers == 0 || (state.waiting.len() % RIDERS_MAX == 0 && state.drivers < self.drivers_max) {
+                state.drivers += 1;
                 tokio::spawn(self.clone().drive());
             }
         }
@@ -69,10 +77,14 @@ impl<Request: Send + 'static, Answer: Send + 'static> Convoy<Request, Answer> {
 
     fn board(&self) -> Option<(Vec<Request>, Vec<ReplyTo<Answer>>)> {
         let mut state = self.state.lock();
+        if state.drivers > 1 && state.waiting.len() < RIDERS_MAX {
+            state.drivers -= 1;
+            return None;
+        }
         let still_wanted = std::iter::from_fn(|| state.waiting.pop_front()).filter(|(_, sender)| !sender.is_closed());
         let riders: (Vec<_>, Vec<_>) = still_wanted.take(RIDERS_MAX).unzip();
         if riders.0.is_empty() {
-            state.idle_drivers += 1;
+            state.drivers -= 1;
             return None;
         }
         Some(riders)

@@ -38,7 +38,7 @@ pub use routing::{NORMAL, Owned, Stores};
 pub use settings::{Durability, StoreSettings, Tls};
 pub use setup::{Migrate, SCHEMA_VERSION};
 pub use sql::Dialect;
-pub use write::{COMMIT_WINDOW, Committed};
+pub use write::{COMMIT_WINDOW, Committed, Company};
 
 use crate::domain::{StoreName, Timestamp};
 use crate::metrics::Metrics;

@@ -27,6 +27,17 @@ pub struct Committed {
     pub counters: Counters,
 }
 
+/// What the lane knows of the item's other writers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Company {
+    /// None has been seen lately. The orders go in by id, which appends to the primary key.
+    Alone,
+    /// The orders go in by buyer, as theirs do, so that no two writers deadlock.
+    Others,
+    /// One held the hot row for longer than the last commit would wait.
+    Blocker,
+}
+
 enum Trip {
     Committed(Committed),
     /// Someone else holds the hot row.
@@ -54,11 +65,10 @@ impl Writes {
 }
 
 impl Store {
-    /// `was_locked` says that the item's last commit timed out on a lock.
-    pub async fn commit(&self, batch: &Arc<Batch>, was_locked: bool) -> Result<Committed> {
+    pub async fn commit(&self, batch: &Arc<Batch>, company: Company) -> Result<Committed> {
         self.check_verified()?;
-        let mut expect_lock = was_locked;
-        if !was_locked && batch.placed.len() + batch.changed.len() <= CONVOY_ORDERS_MAX {
+        let mut expect_lock = company == Company::Blocker;
+        if !expect_lock && batch.placed.len() + batch.changed.len() <= CONVOY_ORDERS_MAX {
             match self.writes.convoy.ride(batch.clone()).await? {
                 Trip::Committed(committed) => return Ok(committed),
                 Trip::RowTaken => expect_lock = true,
@@ -72,7 +82,7 @@ impl Store {
             }
             false => None,
         };
-        let mut committed = commit(&*self.database, std::slice::from_ref(batch), true).await?;
+        let mut committed = commit(&*self.database, std::slice::from_ref(batch), Some(company)).await?;
         committed.remove(&batch.item).ok_or_else(|| StoreError::Unknown("the commit returned no row".into()))
     }
 
@@ -100,7 +110,7 @@ impl Store {
 }
 
 async fn commit_together(database: &dyn Database, batches: &[Arc<Batch>]) -> Result<Vec<Trip>> {
-    match commit(database, batches, false).await {
+    match commit(database, batches, None).await {
         Ok(committed) => {
             let trip = |batch: &Arc<Batch>| committed.get(&batch.item).copied().map_or(Trip::RowTaken, Trip::Committed);
             Ok(batches.iter().map(trip).collect())
@@ -113,7 +123,12 @@ async fn commit_together(database: &dyn Database, batches: &[Arc<Batch>]) -> Res
     }
 }
 
-async fn commit(database: &dyn Database, batches: &[Arc<Batch>], wait: bool) -> Result<HashMap<ItemNumber, Committed>> {
+/// A batch with `company` travels alone and waits for its row. A convoy has none, and waits for no row.
+async fn commit(
+    database: &dyn Database,
+    batches: &[Arc<Batch>],
+    company: Option<Company>,
+) -> Result<HashMap<ItemNumber, Committed>> {
     let (mut placed, mut changed, mut adjustments, mut revisions) = (vec![], vec![], vec![], vec![]);
     for batch in batches {
         placed.extend(batch.placed.iter().map(|order| (batch.item, &**order)));
@@ -121,17 +136,16 @@ async fn commit(database: &dyn Database, batches: &[Arc<Batch>], wait: bool) -> 
         adjustments.extend(batch.adjustment.as_deref().map(|adjustment| (batch.item, adjustment)));
         revisions.extend(batch.revised.as_deref().map(|(item, details)| (batch.item, &item.rules, details)));
     }
-    // Every writer takes its locks in this order, so none can deadlock another.
-    placed.sort_unstable_by(|a, b| {
-        (a.0, &a.1.buyer).cmp(&(b.0, &b.1.buyer)).then_with(|| rows::slot(a.1).cmp(&rows::slot(b.1)))
-    });
+    if company != Some(Company::Alone) {
+        placed.sort_unstable_by_key(|(item, order)| (*item, &order.buyer, rows::slot(order)));
+    }
     changed.sort_unstable_by_key(|(item, order)| (*item, order.id));
 
     let batches: Vec<_> = batches.iter().map(|batch| (batch, rows::events_text(&batch.events))).collect();
     let (adjustments, revisions) =
         (rows::adjustments(&adjustments), rows::revisions(&revisions, |parts| *parts).json());
     let params = [
-        i64::from(wait).into(),
+        i64::from(company.is_some()).into(),
         Columns::of(&batches)
             .int(|(batch, _)| batch.item.0)
             .int(|(batch, _)| batch.rules_revision)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hotrow::domain::*;
-use hotrow::store::{COMMIT_WINDOW, Hold, Ids, Report, Store, StoreError, Stores, Wanted};
+use hotrow::store::{COMMIT_WINDOW, Company, Hold, Ids, Report, Store, StoreError, Stores, Wanted};
 
 use crate::support::{Engine, Shop, on_every_engine};
 
@@ -96,7 +96,7 @@ impl Bench {
 
     async fn apply(&self, item: &ItemId, commands: &[Command]) -> Arc<Batch> {
         let batch = self.plan(item, commands).await;
-        self.store().commit(&batch, false).await.unwrap();
+        self.store().commit(&batch, Company::Others).await.unwrap();
         batch
     }
 
@@ -113,8 +113,8 @@ impl Bench {
             )
         };
         let before = rows().await;
-        for alone in [false, true] {
-            assert_eq!(self.store().commit(batch, alone).await, Err(StoreError::Conflict), "{guard}");
+        for company in [Company::Alone, Company::Blocker] {
+            assert_eq!(self.store().commit(batch, company).await, Err(StoreError::Conflict), "{guard}");
             assert_eq!(rows().await, before, "{guard}");
         }
     }
@@ -205,9 +205,9 @@ async fn stock_guards_commute(engine: Engine) {
     let item = bench.item("a", 2).await;
     let (first, second) =
         (bench.plan(&item, &[buy("ann", "1", 1)]).await, bench.plan(&item, &[buy("bob", "1", 1)]).await);
-    assert_eq!(bench.store().commit(&second, false).await.unwrap().version, 1);
+    assert_eq!(bench.store().commit(&second, Company::Others).await.unwrap().version, 1);
     assert_eq!(
-        bench.store().commit(&first, true).await.unwrap().counters,
+        bench.store().commit(&first, Company::Blocker).await.unwrap().counters,
         Counters { available: 0, reserved: 2, sold: 0 }
     );
 }
@@ -221,7 +221,8 @@ async fn a_failed_batch_does_not_take_its_convoy_with_it(engine: Engine) {
     let order = [buy("ann", "1", 1)];
     let batches = futures_util::future::join_all(items.iter().map(|item| bench.plan(item, &order))).await;
     bench.apply(&items[20], &[buy("bob", "1", 1)]).await;
-    let results = futures_util::future::join_all(batches.iter().map(|batch| bench.store().commit(batch, false))).await;
+    let results =
+        futures_util::future::join_all(batches.iter().map(|batch| bench.store().commit(batch, Company::Others))).await;
     for (n, result) in results.into_iter().enumerate() {
         assert_eq!(result.map(|committed| committed.version), if n == 20 { Err(StoreError::Conflict) } else { Ok(1) });
     }
