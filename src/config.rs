@@ -85,7 +85,7 @@ impl Config {
             let line =
                 error.span().map_or(1, |span| 1 + text.bytes().take(span.start).filter(|byte| *byte == b'\n').count());
             // toml's own message quotes the line, and the line may hold a password.
-            ConfigError(format!("line {line}: {key}{}", without_strings(error.message())))
+            ConfigError(format!("line {line}: {key}{}", plain_words(&without_strings(error.message()))))
         };
         let document = toml::Deserializer::parse(text).map_err(|error| explain(&error, String::new()))?;
         let mut config: Self = serde_path_to_error::deserialize(document)
@@ -178,6 +178,14 @@ impl Config {
     }
 }
 
+fn plain_words(message: &str) -> String {
+    let whole = "a whole number above 0, without quotes";
+    message
+        .replace("a nonzero usize", whole)
+        .replace("a nonzero u32", whole)
+        .replace("a duration", "a duration such as \"3s\"")
+}
+
 /// Drops what stands between double quotes, which is how serde shows a value that it did not expect.
 fn without_strings(message: &str) -> String {
     match (message.find(" string \""), message.rfind("\", expected")) {
@@ -224,13 +232,18 @@ pub struct ConfigOption {
 }
 
 impl ConfigOption {
+    /// Whether a file was named, or the embedded default has been set up here.
+    pub fn exists(&self) -> bool {
+        self.config.is_some() || Path::new(EMBEDDED_FOLDER).is_dir()
+    }
+
     /// Sets up the embedded default if there is no file.
     pub fn load_or_create(&self) -> Result<Config, ConfigError> {
         self.config.as_deref().map_or_else(|| Config::embedded(Path::new(EMBEDDED_FOLDER)), Config::load)
     }
 
     pub fn load(&self) -> Result<Config, ConfigError> {
-        if self.config.is_none() && !Path::new(EMBEDDED_FOLDER).is_dir() {
+        if !self.exists() {
             return Err(ConfigError(format!(
                 "there is no ./{EMBEDDED_FOLDER} here; pass --config FILE or set HOTROW_CONFIG"
             )));

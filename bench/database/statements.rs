@@ -30,6 +30,7 @@ macro_rules! statements {
 
 statements! { "common", "common":
     INSERT_ORDER = "insert_order",
+    LIST_HOTROW_ORDERS = "list_hotrow_orders",
     LIST_ORDERS = "list_orders",
     LIST_STOCK = "list_stock",
     LIST_UNITS = "list_units",

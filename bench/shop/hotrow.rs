@@ -1,4 +1,4 @@
-//! hotrow under test: instances of the real program on two scratch stores, reached only as a user would.
+//! hotrow under test: instances of the real program on two scratch stores.
 
 use std::io::Write;
 use std::num::NonZeroUsize;
@@ -14,17 +14,18 @@ use super::{Shop, random_secret};
 use crate::api::{Api, Keys};
 use crate::database::Database;
 use crate::database::scratch::Scratch;
+use crate::database::statements::LIST_HOTROW_ORDERS;
 use crate::items::Items;
 use crate::load::{Endpoint, Pace};
 use crate::reconcile::Books;
-use crate::terminal;
+use crate::{block_on, terminal};
 
 /// What differs from hotrow's default configuration.
 pub struct Setup {
     pub instances: usize,
     pub pool_size: Option<NonZeroUsize>,
     pub width: Option<NonZeroUsize>,
-    /// All load comes from one address, which the limits for callers without a key would refuse.
+    /// All load comes from one address, which the default limits would refuse. Raised, they still cost their time.
     pub lift_rate_limits: bool,
 }
 
@@ -85,7 +86,10 @@ impl Hotrow {
             config.extend(toml! { queue.width = (width.get() as i64) });
         }
         if setup.lift_rate_limits {
-            config.extend(toml! { rate_limits.enabled = false });
+            config.extend(toml! {
+                rate_limits.per_address = { per_second = 1000000, burst = 1000000 }
+                rate_limits.per_buyer = { per_second = 1000000, burst = 1000000 }
+            });
         }
         config
     }
@@ -133,7 +137,15 @@ impl Shop for Hotrow {
     }
 
     fn books(&self, items: &Items) -> Result<Books> {
-        self.api.books(items)
+        let books = self.api.books(items)?;
+        if items.count == 1 {
+            return Ok(books);
+        }
+        let store = items.store.as_deref().unwrap_or("normal");
+        let (_, scratch) = self.stores.iter().find(|(name, _)| *name == store).context("no such store")?;
+        let rows = block_on(async { scratch.database.connect().await?.query(&LIST_HOTROW_ORDERS, &[]).await })?;
+        let ids = rows.iter().map(|row| Ok(row.integer(0)? as u64)).collect::<Result<_>>()?;
+        Ok(Books { order_ids: Some(ids), ..books })
     }
 
     fn peak_memory_mb(&self) -> Option<f64> {

@@ -1,18 +1,19 @@
 -- A lane's READ: some items, their buyers' orders, orders by id and the clock, from one snapshot.
 --
 -- Parameters: three tables as JSON arrays of rows. `request` says which caller a row is for.
--- Locks: none. The joins `ON FALSE` pad each branch with the NULLs of the other kind of row.
-SELECT w.request, 'item', TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)), i.*, d.title, d.description, o.*
+-- Locks: none. Each branch has NULLs for the columns of the other kind of row.
+SELECT w.request, 'item', TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)), i.*, d.title, d.description,
+       NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL
 FROM JSON_TABLE($1, '$[*]' COLUMNS (
     request BIGINT PATH '$[0]', id VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[1]', detailed BIGINT PATH '$[2]'
 )) w
 STRAIGHT_JOIN hotrow_items i FORCE INDEX (hotrow_items_id) ON i.id = CAST(w.id AS BINARY)
 LEFT JOIN hotrow_details d FORCE INDEX (PRIMARY) ON d.item = i.number AND w.detailed = 1
-LEFT JOIN hotrow_orders o ON FALSE
 
 UNION ALL
 
-SELECT w.request, 'history', NULL, blank.*, NULL, NULL, o.*
+SELECT w.request, 'history', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL,
+       NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, o.*
 FROM JSON_TABLE($2, '$[*]' COLUMNS (
     request BIGINT PATH '$[0]', id VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[1]',
     buyer VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[2]', slot_key VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[3]'
@@ -20,12 +21,12 @@ FROM JSON_TABLE($2, '$[*]' COLUMNS (
 STRAIGHT_JOIN hotrow_items i FORCE INDEX (hotrow_items_id) ON i.id = CAST(w.id AS BINARY)
 STRAIGHT_JOIN hotrow_orders o FORCE INDEX (hotrow_orders_slot)
     ON o.item = i.number AND o.buyer = CAST(w.buyer AS BINARY) AND o.slot_key = CAST(w.slot_key AS BINARY)
-LEFT JOIN hotrow_items blank ON FALSE
 WHERE i.per_buyer_limit IS NULL
 
 UNION ALL
 
-SELECT w.request, 'history', NULL, blank.*, NULL, NULL, o.*
+SELECT w.request, 'history', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL,
+       NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, o.*
 FROM JSON_TABLE($2, '$[*]' COLUMNS (
     request BIGINT PATH '$[0]', id VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[1]',
     buyer VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[2]', slot_key VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[3]'
@@ -33,15 +34,14 @@ FROM JSON_TABLE($2, '$[*]' COLUMNS (
 STRAIGHT_JOIN hotrow_items i FORCE INDEX (hotrow_items_id) ON i.id = CAST(w.id AS BINARY)
 STRAIGHT_JOIN hotrow_orders o FORCE INDEX (hotrow_orders_slot)
     ON o.item = i.number AND o.buyer = CAST(w.buyer AS BINARY)
-LEFT JOIN hotrow_items blank ON FALSE
 WHERE i.per_buyer_limit IS NOT NULL AND LENGTH(w.slot_key) = 0
 
 UNION ALL
 
-SELECT w.request, 'order', NULL, blank.*, NULL, NULL, o.*
+SELECT w.request, 'order', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL,
+       NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, o.*
 FROM JSON_TABLE($3, '$[*]' COLUMNS (
     request BIGINT PATH '$[0]', id VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[1]', wanted BIGINT PATH '$[2]'
 )) w
 STRAIGHT_JOIN hotrow_items i FORCE INDEX (hotrow_items_id) ON i.id = CAST(w.id AS BINARY)
 STRAIGHT_JOIN hotrow_orders o FORCE INDEX (PRIMARY) ON o.item = i.number AND o.id = w.wanted
-LEFT JOIN hotrow_items blank ON FALSE

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::str::FromStr;
 
-use crate::domain::{Invalid, Timestamp};
+use crate::domain::{Invalid, ItemId, Timestamp};
 
 const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 /// These group thousands and never mark decimals.
@@ -17,7 +17,11 @@ pub fn guard(text: &str) -> Cow<'_, str> {
 /// Looks past apostrophes, so that a text which begins as a guarded one does is guarded in turn.
 fn needs_guard(text: &str) -> bool {
     let text = text.trim_start_matches('\'');
-    text.starts_with(FORMULA_STARTS) || text.trim() != text || text.contains('\r') || is_scientific(text)
+    text.starts_with(FORMULA_STARTS)
+        || text.trim() != text
+        || text.contains('\r')
+        || is_scientific(text)
+        || is_total(text)
 }
 
 /// How Excel saves a long number such as a barcode, with its last digits gone: 4.00638E+12.
@@ -25,6 +29,22 @@ fn is_scientific(text: &str) -> bool {
     let digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
     let parts = text.split_once("E+").and_then(|(number, power)| Some((number.split_once(['.', ','])?, power)));
     parts.is_some_and(|((whole, fraction), power)| whole.len() == 1 && [whole, fraction, power].into_iter().all(digits))
+}
+
+fn is_total(text: &str) -> bool {
+    let label = text.trim().trim_end_matches(':');
+    ["total", "totals", "subtotal", "grand total", "sum", "summe", "gesamt"]
+        .iter()
+        .any(|word| label.eq_ignore_ascii_case(word))
+}
+
+pub fn id(cell: &str) -> Result<ItemId, Invalid> {
+    if is_total(cell) {
+        return Err(Invalid::new(
+            "looks like a row of totals; remove it or, if it is an item, put an apostrophe before it",
+        ));
+    }
+    text(cell)?.ok_or_else(|| Invalid::new("is blank"))
 }
 
 /// `None` for a blank cell.

@@ -61,7 +61,7 @@ impl Plan {
     /// An error reads `column: reason`.
     fn add(
         &mut self,
-        Line { id, stock, store, patch, .. }: Line,
+        Line { id, stock, store, patch, written, .. }: Line,
         existing: Option<Owned>,
         stores: &Stores,
     ) -> Result<(), Invalid> {
@@ -77,7 +77,11 @@ impl Plan {
         };
         self.stock_kept += usize::from(stock.is_some_and(|stock| stock.get() != snapshot.item.counters.available));
         self.store_kept += usize::from(store.is_some_and(|store| store != *owner.name()));
-        if patch.apply(&snapshot.item.rules, &snapshot.details)? == (snapshot.item.rules, snapshot.details) {
+        let apply = |patch: &Patch| patch.apply(&snapshot.item.rules, &snapshot.details);
+        if written.is_some_and(|written| apply(&written) != apply(&patch)) {
+            return Err(Invalid::new("id: its row ends early, where the item has rules; add separators to clear them"));
+        }
+        if apply(&patch)? == (snapshot.item.rules, snapshot.details) {
             self.unchanged += 1;
         } else {
             self.updates.push((id, patch));

@@ -8,7 +8,7 @@ use serde::Serialize;
 use strum::VariantArray;
 
 use super::{Column, cells};
-use crate::domain::{Invalid, ItemId, Patch, Stock, StoreName};
+use crate::domain::{ItemId, Patch, Stock, StoreName};
 
 pub const FILE_BYTES_MAX: u64 = 256 << 20;
 const ROWS_MAX: usize = 1_000_000;
@@ -41,6 +41,8 @@ pub(super) struct Line {
     pub store: Option<StoreName>,
     /// A column that the file lacks is kept, and a blank cell clears.
     pub patch: Patch,
+    /// For a row that ends early, what the cells that it does have would change.
+    pub written: Option<Box<Patch>>,
 }
 
 /// The rows without a fault, and the faults of the others.
@@ -77,6 +79,12 @@ impl Sheet {
             } else if sheet.lines.len() + sheet.faults.len() >= ROWS_MAX {
                 sheet.fault(row, None, format!("a file may have {ROWS_MAX} rows; split it here"));
                 break;
+            } else if swallows_rows(&record, &columns, delimiter) {
+                sheet.fault(
+                    row,
+                    None,
+                    "a quoted cell here holds what looks like further rows; check for a stray quote",
+                );
             } else if let Some(line) = sheet.read_row(row, &columns, &record) {
                 match *rows_by_id.entry(line.id.clone()).or_insert(row) {
                     first if first == row => sheet.lines.push(line),
@@ -115,8 +123,12 @@ impl Sheet {
         }
         let (mut id, mut stock, mut store, mut patch, faults_before) =
             (None, None, None, Patch::default(), self.faults.len());
+        let mut written = None;
         // A spreadsheet may leave out a row's last empty cells.
         for index in 0..headings.len().max(record.len()) {
+            if index == record.len() {
+                written = Some(Box::new(patch.clone()));
+            }
             let cell = record.get(index).unwrap_or_default();
             let column = match headings.get(index).unwrap_or(&Heading::Blank) {
                 Heading::Known(column) => *column,
@@ -129,9 +141,7 @@ impl Sheet {
                 Heading::Blank | Heading::Faulty => continue,
             };
             let read = match column {
-                Column::Id => {
-                    cells::text(cell).and_then(|it| it.ok_or_else(|| Invalid::new("is blank"))).map(|it| id = Some(it))
-                }
+                Column::Id => cells::id(cell).map(|it| id = Some(it)),
                 Column::Stock => cells::whole_number(cell).map(|it| stock = it),
                 Column::Store => cells::text(cell).map(|it| store = it),
                 Column::Title => cells::text(cell).map(|it| patch.title = Some(it)),
@@ -149,7 +159,7 @@ impl Sheet {
                 self.fault(row, Some(column.into()), format!("{} {reason}", quoted(cell)));
             }
         }
-        Some(Line { row, id: id.filter(|_| self.faults.len() == faults_before)?, stock, store, patch })
+        Some(Line { row, id: id.filter(|_| self.faults.len() == faults_before)?, stock, store, patch, written })
     }
 }
 
@@ -158,6 +168,15 @@ enum Heading {
     Known(Column),
     Blank,
     Faulty,
+}
+
+/// Two stray quotes make valid CSV of the rows between them.
+fn swallows_rows(record: &StringRecord, headings: &[Heading], delimiter: u8) -> bool {
+    let stock = headings.iter().position(|heading| *heading == Heading::Known(Column::Stock));
+    record.iter().flat_map(|cell| cell.lines().skip(1)).any(|line| {
+        let cells: Vec<_> = line.split(char::from(delimiter)).collect();
+        cells.len() == headings.len() && stock.is_some_and(|stock| cells[stock].trim().parse::<u64>().is_ok())
+    })
 }
 
 /// With control characters escaped, since this goes to a terminal.
@@ -175,13 +194,15 @@ fn column_names() -> String {
     Column::VARIANTS.iter().map(<&str>::from).collect::<Vec<_>>().join(", ")
 }
 
-/// The delimiter and row that give the most known columns, `id` among them.
+/// The first row that names `id` and another column or, failing that, `id` alone.
 fn find_header(text: &str) -> Option<(u8, usize, StringRecord)> {
     let candidates = b",;\t".iter().flat_map(|&delimiter| {
         rows(text, delimiter).take(HEADER_ROWS_MAX).map(move |(row, record)| (delimiter, row, record))
     });
     let with_id = candidates.filter(|(_, _, record)| record.iter().any(|name| column_named(name) == Some(Column::Id)));
-    with_id.min_by_key(|(_, row, record)| (std::cmp::Reverse(record.iter().filter_map(column_named).count()), *row))
+    with_id.min_by_key(|(_, row, record)| {
+        (std::cmp::Reverse(record.iter().filter_map(column_named).take(2).count()), *row)
+    })
 }
 
 /// The records with their row numbers. The reader passes over empty lines, and a spreadsheet counts them.

@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use hotrow::catalogue::{self, FILE_BYTES_MAX, Fault, ImportError, Plan, Sheet};
-use hotrow::config::ConfigOption;
+use hotrow::config::{Config, ConfigOption, EMBEDDED_FOLDER};
 use hotrow::metrics::Metrics;
 use hotrow::queue::Queue;
-use hotrow::store::Stores;
+use hotrow::store::{Migrate, Stores};
 use hotrow::terminal::{count, print, print_json, progress_bar};
 use serde_json::json;
 
@@ -65,9 +65,17 @@ impl Items {
 impl Import {
     async fn run(self, option: &ConfigOption) -> anyhow::Result<ExitCode> {
         let sheet = Sheet::read(&self.bytes().with_context(|| format!("cannot read {}", self.file.display()))?);
-        let (config, metrics) = (option.load_or_create()?, Arc::new(Metrics::default()));
+        // A dry run leaves no trace: no schema, and no folder for the embedded default.
+        let scratch = tempfile::tempdir()?;
+        let is_pretend = self.dry_run && !option.exists();
+        let config = if is_pretend { Config::embedded(scratch.path()) } else { option.load_or_create() }?;
+        let migrate = if self.dry_run && !is_pretend { Migrate::Never } else { config.migrations() };
+        if option.config.is_none() {
+            eprintln!("No configuration was given, so the embedded default in ./{EMBEDDED_FOLDER} is in use.");
+        }
         config.log.install();
-        let stores = Stores::open(&config.stores, config.migrations(), &metrics).await?;
+        let metrics = Arc::new(Metrics::default());
+        let stores = Stores::open(&config.stores, migrate, &metrics).await?;
 
         let bar = progress_bar(sheet.rows() as u64, "rows").with_message("Checking");
         let plan = Plan::make(sheet, &stores, |rows| bar.inc(rows as u64)).await;

@@ -108,6 +108,8 @@ pub enum Refusal {
     InsufficientStock { available: i64 },
     #[error("the limit is {limit} per buyer, and this buyer has {held}")]
     LimitReached { limit: Quantity, held: i64 },
+    #[error("this buyer has given back {0} orders of this item, and can order more only through the shop")]
+    TooManyReturned(usize),
     #[error("the sale starts at {starts_at}")]
     NotStarted { starts_at: Timestamp },
     #[error("the sale ended at {ends_at}")]

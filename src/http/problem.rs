@@ -127,7 +127,7 @@ impl From<Refusal> for Problem {
             Refusal::NoSuchItem | Refusal::NoSuchOrder => Code::NotFound,
             Refusal::SoldOut => Code::SoldOut,
             Refusal::InsufficientStock { .. } => Code::InsufficientStock,
-            Refusal::LimitReached { .. } => Code::LimitReached,
+            Refusal::LimitReached { .. } | Refusal::TooManyReturned(_) => Code::LimitReached,
             Refusal::NotStarted { .. } => Code::NotStarted,
             Refusal::Ended { .. } => Code::Ended,
             Refusal::ChallengeRequired => Code::ChallengeRequired,

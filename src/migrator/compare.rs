@@ -5,7 +5,7 @@
 
 use super::{MoveError, Result, at};
 use crate::domain::{Adjustment, Item, Key, Order, OrderId, Snapshot, Timestamp};
-use crate::store::{CopyPage, OrderFilter, PAGE_MAX, Store, Wanted};
+use crate::store::{CopyPage, OrderFilter, PAGE_MAX, Store, StoreError, Wanted};
 
 /// Enough that comparing outweighs the catching up between two pages.
 const ORDERS_PER_STEP: usize = 4 * PAGE_MAX;
@@ -28,10 +28,6 @@ struct Waiting {
 }
 
 impl Comparison {
-    pub fn has_begun(&self) -> bool {
-        self.began.is_some()
-    }
-
     pub fn is_done(&self) -> bool {
         self.is_done
     }
@@ -114,9 +110,21 @@ async fn adjustment(target: &Store, item: &Item, original: &Adjustment) -> Resul
 
 /// Reads back a page that has just been written.
 pub(super) async fn page(target: &Store, item: &Item, page: &CopyPage) -> Result<()> {
-    let copies =
-        target.orders_by_id(item, page.orders.iter().map(|order| order.id).collect()).await.map_err(at(target))?;
-    page.orders.iter().zip(&copies).try_for_each(|(original, copy)| orders(original, copy))?;
+    read_back(target, item, page, orders).await
+}
+
+/// Here the source may be ahead, since the page was read anew. A later page brings that change, and is checked.
+pub(super) async fn earlier_page(target: &Store, item: &Item, page: &CopyPage) -> Result<()> {
+    read_back(target, item, page, |original, copy| orders(original, copy).or_else(|_| orders(copy, original))).await
+}
+
+async fn read_back(target: &Store, item: &Item, page: &CopyPage, same: fn(&Order, &Order) -> Result<()>) -> Result<()> {
+    let ids = page.orders.iter().map(|order| order.id).collect();
+    let copies = target.orders_by_id(item, ids).await.map_err(|error| match error {
+        StoreError::Corrupt(finding) => MoveError::Differs(finding),
+        other => at(target)(other),
+    })?;
+    page.orders.iter().zip(&copies).try_for_each(|(original, copy)| same(original, copy))?;
     for original in &page.adjustments {
         adjustment(target, item, original).await?;
     }

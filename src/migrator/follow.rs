@@ -12,7 +12,7 @@ use super::compare::{self, Comparison};
 use super::pace::Pacer;
 use super::survey::Survey;
 use super::{Progress, Result, Stage, Summary, at};
-use crate::domain::moves::Link;
+use crate::domain::moves::{Link, Row};
 use crate::domain::{Entry, Role, Snapshot};
 use crate::store::{CopyPage, Store, Stores};
 
@@ -30,16 +30,32 @@ pub(super) struct Follower {
     comparison: Comparison,
     tails: Vec<Duration>,
     is_close: bool,
+    /// Once the comparison has begun, the version up to which each page has been read back.
+    checked_through: Option<i64>,
+    /// When the rate limit next allows work.
+    rested_at: Instant,
 }
 
 impl Follower {
     pub fn new(stores: Arc<Stores>, rate_limit: Option<u64>) -> Self {
         let comparison = Comparison::default();
-        Self { rate_limit, pacer: Pacer::new(stores), epoch: None, comparison, tails: vec![], is_close: false }
+        Self {
+            rate_limit,
+            pacer: Pacer::new(stores),
+            epoch: None,
+            comparison,
+            tails: vec![],
+            is_close: false,
+            checked_through: None,
+            rested_at: Instant::now(),
+        }
     }
 
-    pub fn verified_epoch(&self) -> Option<i64> {
-        self.epoch.filter(|_| self.is_close)
+    /// A frozen item's copy counts as verified only up to the last page that this migrator read back.
+    pub fn verified_epoch(&self, rows: &[Row]) -> Option<i64> {
+        let is_frozen = rows.iter().any(|row| row.placement.role == Role::Frozen);
+        let is_unchecked = |row: &Row| row.placement.role == Role::Incoming && Some(row.version) > self.checked_through;
+        self.epoch.filter(|_| self.is_close && !(is_frozen && rows.iter().any(is_unchecked)))
     }
 
     pub fn fell_behind(&mut self) {
@@ -59,6 +75,7 @@ impl Follower {
             *progress =
                 Progress { stage: Stage::Copying, done: count(target).await?, total: count(source).await?, pace: None };
             (self.epoch, self.comparison, self.is_close) = (Some(link.epoch), Comparison::default(), false);
+            self.checked_through = None;
         }
         let is_selling = original.item.placement.role == Role::Active;
         if is_selling {
@@ -68,7 +85,12 @@ impl Follower {
             summary.slowed_sale |= progress.pace.is_some();
         }
 
+        if is_selling && self.rest().await {
+            return Ok(());
+        }
+
         let started = Instant::now();
+        self.check_pages_of_others(source, target, original, copy).await?;
         let caught_up = self.copy(source, target, original, copy, progress, summary).await?;
         summary.copy_seconds += started.elapsed().as_secs_f64();
         if self.comparison.is_done() {
@@ -78,10 +100,27 @@ impl Follower {
                 (progress.stage, progress.done) = (Stage::Comparing, 0);
             }
             let started = Instant::now();
+            self.checked_through.get_or_insert(original.item.version);
             let compared = self.comparison.advance(source, target, original).await?;
             summary.compare_seconds += started.elapsed().as_secs_f64();
             progress.done += compared;
-            self.keep_to_limit(started, compared).await;
+            self.charge(started, compared);
+        }
+        Ok(())
+    }
+
+    /// Reads back the pages that another migrator wrote, or whose check failed or was cut short.
+    async fn check_pages_of_others(
+        &mut self,
+        source: &Store,
+        target: &Store,
+        original: &Snapshot,
+        copy: &Snapshot,
+    ) -> Result<()> {
+        while let Some(checked) = self.checked_through.filter(|checked| *checked < copy.item.version) {
+            let page = source.copy_page(&original.item, checked, copy.item.version).await.map_err(at(source))?;
+            compare::earlier_page(target, &original.item, &page).await?;
+            self.checked_through = page.entries.last().map(|entry| entry.version);
         }
         Ok(())
     }
@@ -106,23 +145,24 @@ impl Follower {
         let read = async |after| source.copy_page(item, after, item.version).await.map_err(at(source));
         let (mut started, mut version) = (Instant::now(), copy.item.version);
         let mut page = read(version).await?;
-        while let Some(last) = page.entries.last() {
+        while let Some(last) = page.entries.last().filter(|_| self.rested_at <= started || self.comparison.is_done()) {
             version = last.version;
             let write = async {
                 target.apply_page(original, copy.item.placement.epoch, &page).await.map_err(at(target))?;
                 // The comparison of the bulk has passed these rows by, or will not reach them.
-                if self.comparison.has_begun() { compare::page(target, item, &page).await } else { Ok(()) }
+                if self.checked_through.is_some() { compare::page(target, item, &page).await } else { Ok(()) }
             };
             // The source reads the next page while the target writes this one.
             let ahead = async { if Instant::now() < until { read(version).await } else { Ok(CopyPage::default()) } };
             let (written, next) = tokio::join!(write, ahead);
             written?;
+            self.checked_through = self.checked_through.and(Some(version));
             let orders = page.orders.len() as u64;
             self.pacer.note_copied(page.entries.iter().map(Entry::event_count).sum(), started.elapsed());
             summary.orders += orders;
             if progress.stage == Stage::Copying {
                 progress.done = (progress.done + orders).min(progress.total);
-                self.keep_to_limit(started, orders).await;
+                self.charge(started, orders);
             }
             (page, started) = (next?, Instant::now());
         }
@@ -130,10 +170,19 @@ impl Follower {
     }
 
     /// The limit is on top of the sale's own rate, or a low one could never catch up.
-    pub async fn keep_to_limit(&self, started: Instant, orders: u64) {
+    pub fn charge(&mut self, started: Instant, orders: u64) {
         if let Some(limit) = self.rate_limit {
-            sleep_until(started + Duration::from_secs_f64(orders as f64 / (limit as f64 + self.pacer.sale_rate())))
-                .await;
+            let owed = Duration::from_secs_f64(orders as f64 / (limit as f64 + self.pacer.sale_rate()));
+            self.rested_at = self.rested_at.max(started) + owed;
         }
+    }
+
+    /// Returns whether the rate limit took this step. It takes no more than one, so heartbeats go on.
+    pub async fn rest(&self) -> bool {
+        let now = Instant::now();
+        if now < self.rested_at {
+            sleep_until(self.rested_at.min(now + STEP_TIME)).await;
+        }
+        now < self.rested_at
     }
 }

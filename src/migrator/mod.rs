@@ -43,6 +43,10 @@ pub enum MoveError {
     Differs(String),
     #[error("store `{0}`: {1}")]
     Store(StoreName, StoreError),
+    #[error(
+        "the stores are too slow to cut over within the freeze lease; the item is selling, so try again when they are less busy"
+    )]
+    TooSlow,
     #[error("interrupted; the item is selling, and the same command resumes")]
     Interrupted,
 }

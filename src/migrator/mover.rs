@@ -17,6 +17,9 @@ use crate::store::{PurgeCursor, StoreError, Stores};
 /// How long a store may fail, or the rows make no sense, before the mover gives up.
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(30);
 const ANOMALY_PATIENCE: Duration = Duration::from_secs(1);
+const CONFLICTS_MAX: usize = 5;
+/// Each costs buyers a whole lease.
+const LAPSED_FREEZES_MAX: u32 = 3;
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display)]
@@ -60,6 +63,9 @@ pub struct Mover {
     link: Option<Link>,
     follower: Follower,
     frozen_at: Option<Instant>,
+    lapsed_freezes: u32,
+    /// What the other stores looked like at each of the latest steps, if all ended in a conflict.
+    conflicts: Vec<Vec<(Role, i64, i64)>>,
     purging: Option<(Transition, PurgeCursor)>,
     pub progress: Progress,
     pub summary: Summary,
@@ -78,6 +84,8 @@ impl Mover {
             survey: Survey::default(),
             link: None,
             frozen_at: None,
+            lapsed_freezes: 0,
+            conflicts: vec![],
             purging: None,
             progress: Progress::default(),
             summary: Summary::default(),
@@ -132,7 +140,7 @@ impl Mover {
             let ends = [self.stores.named(&link.source)?, self.stores.named(&link.target)?];
             self.survey = Survey::of(&self.item, ends.into_iter()).await.complete()?;
             let (_, source) = self.survey.at(&link.source);
-            match moves::next_step(&self.survey.rows, &self.goal, self.follower.verified_epoch()) {
+            match moves::next_step(&self.survey.rows, &self.goal, self.follower.verified_epoch(&self.survey.rows)) {
                 Step::Turn { turn: Turn::Claim, .. } => return Err(MoveError::Revoked),
                 step if source.item.placement.epoch == link.epoch && !matches!(step, Step::Unclear(_)) => {
                     return Ok(step);
@@ -143,7 +151,7 @@ impl Mover {
         let is_goal = |name| self.goal == Goal::MoveTo(StoreName::clone(name));
         let asked = self.stores.all().iter().filter(|store| store.is_healthy() || is_goal(store.name()));
         self.survey = Survey::of(&self.item, asked).await.complete()?;
-        Ok(moves::next_step(&self.survey.rows, &self.goal, self.follower.verified_epoch()))
+        Ok(moves::next_step(&self.survey.rows, &self.goal, self.follower.verified_epoch(&self.survey.rows)))
     }
 
     /// Takes the step that [`Self::plan`] gave last. Any time may have passed in between. Returns the owner at the end.
@@ -166,10 +174,19 @@ impl Mover {
             }
             Step::Purge { store, finish } => self.purge(&store, finish).await,
         };
-        match taken {
-            // Someone else took this step, or a later one. The next look shows which.
-            Ok(()) | Err(MoveError::Store(_, StoreError::Conflict)) => Ok(None),
-            Err(error) => Err(error),
+        if !matches!(taken, Err(MoveError::Store(_, StoreError::Conflict))) {
+            self.conflicts.clear();
+            return taken.map(|()| None);
+        }
+        // Someone else took this step or a later one, and the next look shows it. If it shows no change,
+        // the conflict was with rows that should not be there.
+        let others = self.survey.rows.iter().filter(|row| !row.placement.owns());
+        self.conflicts.push(others.map(|row| (row.placement.role, row.placement.epoch, row.version)).collect());
+        match self.conflicts.last_chunk::<CONFLICTS_MAX>() {
+            Some(last) if last.iter().all(|rows| *rows == last[0]) => {
+                Err(MoveError::Differs("the target holds other rows with the same keys".into()))
+            }
+            _ => Ok(None),
         }
     }
 
@@ -182,6 +199,7 @@ impl Mover {
                 self.end_pause();
                 return Ok(());
             }
+            (Turn::Freeze, _) if self.lapsed_freezes >= LAPSED_FREEZES_MAX => return Err(MoveError::TooSlow),
             (Turn::Freeze, _) => (self.frozen_at, self.progress.stage) = (Some(Instant::now()), Stage::CuttingOver),
             (Turn::HandOver, Some(target)) => super::compare::items(row, self.survey.at(target).1)?,
             _ => {}
@@ -203,6 +221,7 @@ impl Mover {
 
     fn end_pause(&mut self) {
         if let Some(frozen_at) = self.frozen_at.take() {
+            self.lapsed_freezes += u32::from(frozen_at.elapsed() >= Placement::FREEZE_LEASE);
             let pause = frozen_at.elapsed().as_secs_f64() * 1000.0;
             self.summary.pause_ms = Some(self.summary.pause_ms.map_or(pause, |longest| longest.max(pause)));
             self.follower.fell_behind();
@@ -222,9 +241,12 @@ impl Mover {
         if !placement.lease_holds(row.now + Placement::FREEZE_LEASE / 2) {
             store.transition(row.item.number, &placement.heartbeat(row.now, None)).await.map_err(at(store))?;
         }
+        if self.follower.rest().await {
+            return Ok(());
+        }
         if let Some(orders) = store.purge_page(&row.item, cursor).await.map_err(at(store))? {
             self.progress.done += orders;
-            self.follower.keep_to_limit(started, orders).await;
+            self.follower.charge(started, orders);
             return Ok(());
         }
         self.purging = None;

@@ -126,6 +126,10 @@ impl Lane {
         for _ in TURNS {
             state.turn = (state.turn + 1) % TURNS.len();
             for &kind in TURNS[state.turn] {
+                if let Kind::Expiry = kind {
+                    take_uncontested_expiries(&mut state.waiting, limit, &mut batch);
+                    continue;
+                }
                 let waiting = &mut state.waiting[kind as usize];
                 match (kind, &mut state.busy) {
                     (Kind::Admin, _) => batch.extend(waiting.pop_front()),
@@ -171,6 +175,23 @@ impl Lane {
     }
 }
 
+/// Of the first `limit` tickets, those that need not stay.
+fn take_unless(waiting: &mut VecDeque<Ticket>, limit: usize, stays: impl Fn(&Ticket) -> bool) -> Vec<Ticket> {
+    let (staying, going): (Vec<_>, _) = waiting.drain(..limit.min(waiting.len())).partition(stays);
+    staying.into_iter().rev().for_each(|ticket| waiting.push_front(ticket));
+    going
+}
+
+/// A confirm that waits in this lane must not lose to an expiry because of whose turn it is.
+fn take_uncontested_expiries(waiting: &mut [VecDeque<Ticket>; 4], limit: usize, batch: &mut Vec<Ticket>) {
+    if !waiting[Kind::Expiry as usize].is_empty() {
+        let contested: HashSet<_> = waiting[Kind::Change as usize].iter().map(Ticket::order).collect();
+        batch.extend(take_unless(&mut waiting[Kind::Expiry as usize], limit, |ticket| {
+            contested.contains(&ticket.order())
+        }));
+    }
+}
+
 fn take_free_buyers(
     waiting: &mut VecDeque<Ticket>,
     busy: &mut HashSet<u32>,
@@ -178,9 +199,7 @@ fn take_free_buyers(
     permit: &mut Permit,
     batch: &mut Vec<Ticket>,
 ) {
-    let head = waiting.drain(..limit.min(waiting.len()));
-    let (held_up, free): (Vec<_>, Vec<_>) = head.partition(|ticket| busy.contains(&ticket.buyer_hash));
-    held_up.into_iter().rev().for_each(|ticket| waiting.push_front(ticket));
+    let free = take_unless(waiting, limit, |ticket| busy.contains(&ticket.buyer_hash));
     permit.buyers.extend(free.iter().map(|ticket| ticket.buyer_hash));
     busy.extend(&permit.buyers);
     batch.extend(free);

@@ -8,8 +8,9 @@ use futures_util::FutureExt;
 use futures_util::future::Shared;
 use quick_cache::sync::Cache;
 
-use super::{Answer, Queue, Receipt};
-use crate::domain::{Buyer, Command, ItemId, Key, Purchase};
+use super::{Answer, Queue, Receipt, Success};
+use crate::domain::{Buyer, Command, ItemId, Key, Order, Outcome, Purchase, Verdict, decide};
+use crate::store::{Owned, Wanted};
 
 /// Forgetting a request is safe. Its client's next poll merely takes a new place.
 const PENDING_MAX: usize = 65_536;
@@ -30,7 +31,7 @@ impl Default for Pending {
 impl Queue {
     /// Places an order. `None` means that `patience` ran out and the order keeps its place.
     ///
-    /// A repeat waits on the earlier request instead of taking a second place. When that is decided,
+    /// A repeat waits on the earlier request instead of taking a second place. If that placed no order,
     /// the repeat asks once more and waits for the answer however impatient it is: so polling always
     /// ends, and a refusal still rests on a read made after the request that gets it.
     pub async fn place(
@@ -55,10 +56,11 @@ impl Queue {
         let Pending { requests: pending, in_use } = &self.pending;
         in_use.store(true, Relaxed);
         let name = (item.clone(), purchase.buyer.clone(), purchase.key.clone());
-        let mut command = Some(Command::Place(purchase));
+        let mut repeat = Some(purchase);
         let first = match patience {
             Some(_) => {
-                let submit = || command.take().map(|command| self.submit(item, command).shared()).ok_or(());
+                let submit =
+                    || repeat.take().map(|purchase| self.submit(item, Command::Place(purchase)).shared()).ok_or(());
                 pending.get_or_insert_with(&name, submit).ok()
             }
             None => pending.get(&name),
@@ -68,9 +70,22 @@ impl Queue {
             answer = Some(tokio::time::timeout(patience.unwrap_or(Duration::MAX), first).await.ok()?);
             pending.remove(&name);
         }
-        match command {
-            Some(repeat) => Some(self.submit(item, repeat).await),
-            None => answer,
+        let Some(repeat) = repeat else { return answer };
+        if let Some(Ok(Success { outcome: Outcome::Order(order), .. })) = answer
+            && let Some(replay) = self.replay(item, &repeat, order).await
+        {
+            return Some(Ok(replay));
+        }
+        Some(self.submit(item, Command::Place(repeat)).await)
+    }
+
+    /// Answers a repeat from the order that its earlier request placed, with no place in a lane that may be full.
+    async fn replay(&self, item: &ItemId, repeat: &Purchase, order: Arc<Order>) -> Option<Success> {
+        let Owned { store, mut snapshot } = self.stores.read(item, &Wanted::orders(vec![order.id])).await.ok()??;
+        snapshot.histories = std::mem::take(&mut snapshot.orders);
+        match decide(&snapshot, [Command::Place(repeat.clone())].iter(), order.id).verdicts.pop()? {
+            Verdict::Replayed(outcome) => Some(Success { outcome, replayed: true, store: store.name().clone() }),
+            _ => None,
         }
     }
 }

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use super::lane::Lane;
 use super::memory::Plan;
 use super::ticket::Ticket;
@@ -127,7 +129,9 @@ impl Round<'_> {
                 }
             }
         }
-        if batch.is_empty() {
+        // The read was slow. The next round turns the late tickets away.
+        let now = Instant::now();
+        if batch.is_empty() || self.tickets.iter().any(|ticket| ticket.deadline <= now) {
             return Ok(Progress::default());
         }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use crate::domain::{Command, Outcome, Refusal, StoreName};
+use crate::domain::{Command, OrderId, Outcome, Refusal, StoreName};
 
 pub type Answer = Result<Success, Failure>;
 
@@ -63,6 +63,11 @@ impl Ticket {
 
     pub fn is_purchase(&self) -> bool {
         matches!(self.command, Command::Place(_))
+    }
+
+    /// The order that this ticket would change.
+    pub fn order(&self) -> Option<OrderId> {
+        if let Command::Change(change) = &self.command { Some(change.order) } else { None }
     }
 
     /// A ticket in doubt ends as a success or as unknown, never as a refusal.

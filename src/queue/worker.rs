@@ -43,9 +43,10 @@ pub(super) async fn work(queue: Arc<Queue>, lane: Arc<Lane>, permit: Permit) {
 async fn see_through(queue: &Queue, lane: &Lane, mut tickets: Vec<Ticket>) -> Progress {
     let mut last_error: Option<StoreError> = None;
     loop {
-        let now = Instant::now();
+        // A round needs time to read. Without this margin, the head of a backlog would always be too late to commit.
+        let soon = Instant::now() + queue.settings.request_timeout / 10;
         let late = if last_error.is_some() { Failure::Unavailable } else { Failure::Overloaded };
-        fail(&mut tickets, &late, |ticket| ticket.deadline <= now);
+        fail(&mut tickets, &late, |ticket| ticket.deadline <= soon);
         if tickets.is_empty() {
             return Progress::default();
         }
@@ -71,7 +72,11 @@ async fn see_through(queue: &Queue, lane: &Lane, mut tickets: Vec<Ticket>) -> Pr
                 }
                 sleep(OUTAGE_PAUSE).await;
             }
-            _ if tickets.len() == 1 && !error.is_passing() => fail(&mut tickets, &Failure::Unavailable, |_| true),
+            _ if tickets.len() == 1 && !error.is_passing() => {
+                fail(&mut tickets, &Failure::Unavailable, |_| true);
+                // If every request fails, as after a revoked grant, this keeps the lane from hammering the store.
+                sleep(OUTAGE_PAUSE).await;
+            }
             _ if last_error.is_some() => {
                 lane.put_back(tickets.split_off(tickets.len().div_ceil(2)));
                 // A lone ticket that keeps failing must not spin.

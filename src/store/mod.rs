@@ -63,7 +63,15 @@ pub struct Store {
 impl Store {
     /// Connects on first use.
     fn new(name: &StoreName, settings: &StoreSettings, metrics: &Arc<Metrics>) -> Result<Self, SetupError> {
-        let invalid = |reason: String| SetupError::new(name, reason);
+        // Such a password ends up in other parts of the URL, which a driver's message would quote.
+        let after_host = settings.url.split_once("://").and_then(|(_, rest)| rest.split_once(['/', '?', '#']));
+        let invalid = |reason: String| match after_host {
+            Some((_, rest)) if rest.contains('@') && reason.starts_with("url") => SetupError::new(
+                name,
+                "url: is not valid; percent-encode a password's / ? # and @, or use password_file",
+            ),
+            _ => SetupError::new(name, reason),
+        };
         let endpoint = settings.endpoint().map_err(invalid)?;
         let pool = pool::Options { name: name.clone(), settings, dialect: endpoint.dialect, metrics };
         let database = match endpoint.dialect {

@@ -1,5 +1,5 @@
-//! The PostgreSQL adapter. It keeps no session state and names no statement, so it works behind
-//! PgBouncer in transaction mode.
+//! The PostgreSQL adapter. Behind a pooler it keeps no session state and names no statement, so it
+//! works with PgBouncer in transaction mode.
 
 use std::error::Error as _;
 use std::pin::pin;
@@ -19,16 +19,32 @@ use super::error::with_causes;
 use super::pool::{Adapter, Database, Options};
 use super::settings::{Endpoint, TLS_ADVICE};
 use super::value::{Cell, Column, Param, Reply, Row};
-use super::{Result, StoreError};
+use super::{Dialect, Result, StoreError};
 
 /// How long the server goes on with a statement that hotrow has given up on. Without a limit, each
 /// retry on a struggling server would add one more backend to it. The limit never interrupts a commit.
 const ABANDONED_GRACE: Duration = Duration::from_secs(1);
 
+/// Only these stay prepared. They pin their own plans, and any other statement's could go stale.
+const HOT_ROUTINES: [&str; 2] = ["hotrow_commit(", "hotrow_read("];
+
 struct Postgres {
     bounded: deadpool_postgres::Manager,
     /// For PgBouncer, which refuses settings in the start-up packet.
     plain: deadpool_postgres::Manager,
+}
+
+struct Connection {
+    client: ClientWrapper,
+    /// Whether it is one server session for good, so that a statement can stay prepared.
+    is_direct: bool,
+}
+
+impl Connection {
+    async fn new(client: ClientWrapper) -> Result<Self, Error> {
+        let is_direct = !client.query_typed(&Dialect::Postgres.file("is_direct"), &[]).await?.is_empty();
+        Ok(Self { client, is_direct })
+    }
 }
 
 pub(super) fn open(endpoint: &Endpoint, options: Options) -> Result<Arc<dyn Database>, String> {
@@ -65,17 +81,18 @@ pub(super) fn open(endpoint: &Endpoint, options: Options) -> Result<Arc<dyn Data
 }
 
 impl Manager for Postgres {
-    type Type = ClientWrapper;
+    type Type = Connection;
     type Error = Error;
 
-    async fn create(&self) -> Result<ClientWrapper, Error> {
-        match self.bounded.create().await {
+    async fn create(&self) -> Result<Connection, Error> {
+        let client = match self.bounded.create().await {
             Err(error) if error.code() == Some(&SqlState::PROTOCOL_VIOLATION) => self.plain.create().await,
             connected => connected,
-        }
+        };
+        Connection::new(client?).await
     }
 
-    async fn recycle(&self, client: &mut ClientWrapper, metrics: &Metrics) -> RecycleResult<Error> {
+    async fn recycle(&self, Connection { client, .. }: &mut Connection, metrics: &Metrics) -> RecycleResult<Error> {
         self.plain.recycle(client, metrics).await
     }
 }
@@ -95,7 +112,7 @@ impl Adapter for Postgres {
         }
     }
 
-    async fn run(client: &mut ClientWrapper, sql: &str, params: &[Param<'_>]) -> Result<Reply> {
+    async fn run(Connection { client, is_direct }: &mut Connection, sql: &str, params: &[Param<'_>]) -> Result<Reply> {
         let mut typed: Vec<(&(dyn ToSql + Sync), Type)> = Vec::with_capacity(40);
         for param in params {
             match param {
@@ -107,7 +124,13 @@ impl Adapter for Postgres {
                 })),
             }
         }
-        let mut stream = pin!(client.query_typed_raw(sql, typed).await.map_err(translate)?);
+        let stream = if *is_direct && HOT_ROUTINES.iter().any(|call| sql.contains(call)) {
+            let (values, types): (Vec<_>, Vec<_>) = typed.into_iter().unzip();
+            client.query_raw(&client.prepare_typed_cached(sql, &types).await.map_err(translate)?, values).await
+        } else {
+            client.query_typed_raw(sql, typed).await
+        };
+        let mut stream = pin!(stream.map_err(translate)?);
         let mut rows = vec![];
         // Rows can arrive before the commit. The stream ends only after it.
         while let Some(row) = stream.try_next().await.map_err(translate)? {
@@ -116,7 +139,7 @@ impl Adapter for Postgres {
         Ok(Reply { rows, affected: stream.rows_affected().unwrap_or(0) })
     }
 
-    async fn migrate(client: &mut ClientWrapper, script: &str) -> Result<()> {
+    async fn migrate(Connection { client, .. }: &mut Connection, script: &str) -> Result<()> {
         client.batch_execute(script).await.map_err(translate)
     }
 }

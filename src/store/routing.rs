@@ -64,11 +64,14 @@ impl Stores {
         let deployment = normal.verify(None, migrate).await?;
         let known = normal.known_stores().await?;
         for store in others {
-            match (store.verify(Some(&deployment), migrate).await, known.contains(&store.name)) {
-                (Ok(_), true) => {}
-                (Ok(_), false) => normal.add_known_store(&store.name).await?,
-                (Err(error), true) if error.passing => tracing::error!(%error, "starting without a store"),
-                (Err(error), _) => return Err(error),
+            if !known.contains(&store.name) {
+                store.verify(Some(&deployment), migrate).await?;
+                normal.add_known_store(&store.name).await?;
+                continue;
+            }
+            match store.verify_known(&deployment, migrate).await {
+                Err(error) if error.passing => tracing::error!(%error, "starting without a store"),
+                other => drop(other?),
             }
         }
         Ok(Arc::new(Self { all, deployment, migrate, routes: Cache::new(ROUTES_MAX) }))
@@ -101,7 +104,7 @@ impl Stores {
         let was_healthy = store.is_healthy();
         let now = async {
             if !store.verified.load(Relaxed) {
-                store.verify(Some(&self.deployment), self.migrate).await?;
+                store.verify_known(&self.deployment, self.migrate).await?;
             }
             store.clock().await.map_err(|error| SetupError::caused(&store.name, &error))
         }

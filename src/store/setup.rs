@@ -32,6 +32,18 @@ impl Store {
         Ok(deployment)
     }
 
+    /// For a store that has been in use. An empty database in its place is a wrong URL or a lost disk.
+    pub(super) async fn verify_known(&self, deployment: &str, migrate: Migrate) -> Result<String, SetupError> {
+        if self.schema_version().await? == 0 {
+            return Err(self.unfit(
+                "it has been in use, but its url leads to an empty database. Check the url; to start this store afresh, \
+                 delete its row from hotrow_known_stores in `normal`"
+                    .into(),
+            ));
+        }
+        self.verify(Some(deployment), migrate).await
+    }
+
     fn unfit(&self, reason: String) -> SetupError {
         SetupError::new(&self.name, reason)
     }

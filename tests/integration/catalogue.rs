@@ -48,6 +48,10 @@ async fn an_export_imports_unchanged_and_a_second_import_undoes_no_sale(engine: 
     let item = api.get("/v1/items/007").await;
     let fields = ["available", "reserved", "price", "title", "per_buyer_limit"].map(|field| item[field].clone());
     assert_eq!(json!(fields), json!([6, 1, 1999, null, 2]), "a blank clears, and a missing column keeps");
+    assert_mentions(
+        &import(&shop, "id,stock,per_buyer_limit,public\n007,5\n", &[]).await.exits(1).stderr,
+        &["ends early"],
+    );
     shop.audit().await;
 }
 
@@ -111,5 +115,13 @@ async fn every_fault_is_reported_with_its_row_and_column_and_nothing_is_written(
         &["row 2: the file is not UTF-8"],
     );
     assert_mentions(&import(&shop, "sku,stock\na,1\n", &[]).await.exits(1).stderr, &["no header with an `id` column"]);
+    let silent_misreads = [
+        ("id,stock\na,1\nTotal,1\n", "row 3, column id: \"Total\" looks like a row of totals"),
+        ("id,stock,description\na,1,\"Limited\nb,2,x\nc,3,24\"\n", "row 2: a quoted cell here holds"),
+        ("id,stock\na,1\nid,stock,title\nb,2,B\n", "row 3, column stock"),
+    ];
+    for (file, fault) in silent_misreads {
+        assert_mentions(&import(&shop, file, &[]).await.exits(1).stderr, &[fault]);
+    }
     assert_eq!(export(&shop).await.lines().count(), 1);
 }

@@ -117,3 +117,22 @@ async fn each_order_of_a_batch_stands_alone() {
     assert_mentions(results[3]["problem"]["detail"].as_str().unwrap(), &["quantity"]);
     api.post("/v1/order-batches", json!({"orders": vec![order("a", "x", 1); 1001]})).await.expect("too_large");
 }
+
+#[tokio::test]
+async fn a_poll_finds_its_order_while_the_lane_is_full() {
+    let shop = Shop::on(Engine::Postgres).await;
+    shop.configure("[queue]\nrequest_timeout = '60s'\nlane_depth = 1");
+    let api = shop.start().await;
+    api.create(json!({"id": "a", "stock": 9})).await;
+    let poll = async |buyer: String| {
+        let headers = [("idempotency-key", "k"), ("prefer", "respond-async")];
+        api.send("POST", "/v1/items/a/orders", &headers, json!({"buyer": buyer}).to_string()).await.outcome()
+    };
+    let lock = shop.normal.lock_items("a").await;
+    assert_eq!(poll("ann".into()).await, "202");
+    drop(lock);
+    eventually("it is placed", async || api.counts("a").await[2] == 1).await;
+    let _lock = shop.normal.lock_items("a").await;
+    eventually("the lane is full", async || poll(rand::random::<u64>().to_string()).await == "overloaded").await;
+    assert_eq!(poll("ann".into()).await, "201");
+}

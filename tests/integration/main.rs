@@ -16,6 +16,7 @@ mod move_model;
 mod operations;
 mod orders;
 mod pages;
+mod plans;
 mod start_up;
 mod store;
 mod support;

@@ -19,6 +19,9 @@ on_engines!(mysql Mysql; [
     a_move_is_aborted_at_every_step,
     each_store_is_cut_off_at_every_step,
     migrators_race,
+    a_store_stays_cut_off_past_the_lease,
+    a_tail_that_arrives_damaged_is_never_handed_over,
+    a_sale_that_outruns_the_copy_is_slowed,
 ]);
 
 const STEPS: [&str; 7] = ["Claim", "Prepare", "Follow", "Freeze", "Tail", "HandOver", "Purge"];
@@ -185,4 +188,63 @@ async fn migrators_race(engine: Engine) {
     }
     assert_eq!(sale.check("a", traffic).await, [""; 0]);
     sale.assert_tidy().await;
+}
+
+async fn a_store_stays_cut_off_past_the_lease(engine: Engine) {
+    let sale = Sale::open(engine).await;
+    let traffic = sale.sell("a").await;
+    let (mut mover, step) = sale.stop_before("a", "hot", "Tail").await;
+    sale.proxies[1].set(Link::Silent);
+    let meanwhile = async {
+        traffic.await_sales().await;
+        sale.proxies[1].set(Link::Up);
+    };
+    let resume = async {
+        drop(mover.take(step).await);
+        finish(&mut mover).await
+    };
+    assert_eq!(tokio::join!(resume, meanwhile).0.unwrap(), "hot");
+    assert_eq!(sale.check("a", traffic).await, [""; 0]);
+}
+
+async fn a_tail_that_arrives_damaged_is_never_handed_over(engine: Engine) {
+    let sale = Sale::open(engine).await;
+    let traffic = sale.sell("a").await;
+    let (mut mover, step) = sale.stop_before("a", "hot", "Freeze").await;
+    let mangle = "CREATE TRIGGER mangle BEFORE INSERT ON hotrow_orders FOR EACH ROW SET NEW.quantity = IF(NEW.buyer = 'late', 2, 1)";
+    sale.shop.hot.run(mangle).await;
+    sale.instances[0].buy("a", "late").await.expect("201");
+    mover.take(step).await.unwrap();
+    assert!(matches!(finish(&mut mover).await, Err(MoveError::Differs(_))));
+    assert_eq!(sale.run("a", None).await, "normal");
+
+    // A row that is in the way stops a move too, and does not make it spin.
+    let number = sale.shop.hot.number("SELECT number FROM hotrow_items").await;
+    sale.shop
+        .hot
+        .run(&format!("DROP TRIGGER mangle; INSERT INTO hotrow_ledger VALUES ({number}, 1, 0, 0, 0, 0, '[]')"))
+        .await;
+    assert!(matches!(finish(&mut sale.mover("a", Some("hot"))).await, Err(MoveError::Differs(_))));
+    assert_eq!(sale.check("a", traffic).await, [""; 0]);
+}
+
+async fn a_sale_that_outruns_the_copy_is_slowed(engine: Engine) {
+    let sale = Sale::open(engine).await;
+    let traffic = sale.sell("a").await;
+    let api = &sale.instances[0];
+    api.fill("a", "early", 4000).await;
+    // The target now takes at most 2,000 orders a second.
+    sale.shop
+        .hot
+        .run("CREATE TRIGGER slow BEFORE INSERT ON hotrow_orders FOR EACH ROW DO SLEEP(IF(NEW.id % 10 = 1, 0.005, 0))")
+        .await;
+    let flood = async {
+        for round in 0.. {
+            api.fill("a", &format!("flood{round}-"), 200).await;
+        }
+    };
+    let mut mover = sale.mover("a", Some("hot"));
+    tokio::select! { () = flood => unreachable!(), owner = finish(&mut mover) => assert_eq!(owner.unwrap(), "hot") }
+    assert!(mover.summary.slowed_sale);
+    assert_eq!(sale.check("a", traffic).await, [""; 0]);
 }

@@ -28,7 +28,9 @@ async fn a_store_must_be_the_one_that_its_name_says(engine: Engine) {
     let (shop, foreign) = (Shop::on(engine).await, Shop::on(engine).await);
     shop.hotrow(&["schema", "apply"]).await.exits(0);
     foreign.hotrow(&["schema", "apply"]).await.exits(0);
-    let cases: [(&Database, &Database, &str); 3] = [
+    let empty = Database::new(engine).await;
+    let cases: [(&Database, &Database, &str); 4] = [
+        (&shop.normal, &empty, "store `hot`: it has been in use, but its url leads to an empty database"),
         (&shop.normal, &shop.normal, "store `hot`: its url leads to the database of the store `normal`"),
         (&shop.hot, &shop.normal, "swapped"),
         (&shop.normal, &foreign.hot, "store `hot`: its database belongs to deployment"),
@@ -83,9 +85,12 @@ async fn a_store_that_cannot_be_reached_is_named_and_its_password_is_not() {
     let shop = Shop::on(Engine::Sqlite).await;
     for engine in [Engine::Postgres, Engine::Mysql] {
         let url = engine.server_url().replace('@', "-nobody:hunter2@");
-        for (url, more, cause) in
-            [(&url, "", "refused"), (&format!("{url}?bogus=1"), "", "bogus"), (&url, "tls = 'verify'", "ca_file")]
-        {
+        for (url, more, cause) in [
+            (&url, "", "refused"),
+            (&url.replace(":hunter2", ":?hunter2"), "", "store `hot`"),
+            (&format!("{url}?bogus=1"), "", "bogus"),
+            (&url, "tls = 'verify'", "ca_file"),
+        ] {
             shop.configure_urls(&shop.normal.url, url, more);
             let message = refusal(&shop).await;
             assert_mentions(&message, &["store `hot`", cause]);

@@ -17,7 +17,7 @@ on_every_engine!(
 );
 
 struct Bench {
-    shop: Shop,
+    _shop: Shop,
     stores: Arc<Stores>,
     ids: Ids,
 }
@@ -62,7 +62,7 @@ impl Bench {
         let (shop, ids) = (Shop::on(engine).await, Ids::default());
         let stores = shop.stores().await;
         ids.renew(stores.normal(), &Report::default()).await.unwrap();
-        Self { shop, stores, ids }
+        Self { _shop: shop, stores, ids }
     }
 
     fn store(&self) -> &Store {
@@ -257,44 +257,4 @@ async fn worker_numbers_are_never_shared(engine: Engine) {
     successor.renew(bench.store(), &report).await.unwrap();
     let next = successor.take(1).unwrap();
     assert!(worker(next) == worker(last) && next.0 > last.0 + 4095);
-}
-
-/// A plan that is cached while the tables are empty must still be right when they are full.
-#[tokio::test(flavor = "multi_thread")]
-async fn postgres_plans_stay_index_lookups_as_the_tables_grow() {
-    let bench = Bench::new(Engine::Postgres).await;
-    bench.item("a", 1_000_000).await;
-    let mut session = bench.shop.normal.session().await;
-    let lookups = |n: i64| {
-        format!(
-            "SELECT count(*) FROM hotrow_items i, hotrow_clock c, LATERAL hotrow_commit({wait},
-                 ARRAY[i.number], '{{0}}', ARRAY[c.now + 9000000], '{{NULL}}', '{{-1}}', '{{1}}', '{{0}}', '{{0}}', '{{0}}', '{{x}}',
-                 ARRAY[i.number], '{{{n}}}', '{{b{n}}}', '{{\"\"}}', '{{0}}', '{{k}}', '{{1}}', '{{NULL}}', '{{NULL}}', '{{NULL}}', '{{0}}', '{{reserved}}', '{{0}}',
-                 ARRAY[i.number], '{{{n}}}', '{{confirmed}}', '{{NULL}}', '{{1}}', '{{NULL}}', '{{0}}', '[]', '[]') WHERE i.id = 'a';
-             SELECT count(*) FROM hotrow_read('{{0}}', '{{a}}', '{{1}}', '{{0}}', '{{a}}', '{{b{n}}}', '{{\"\"}}', '{{0}}', '{{a}}', '{{{n}}}')",
-            wait = n % 2
-        )
-    };
-    session.run("VACUUM ANALYZE hotrow_items, hotrow_details, hotrow_orders, hotrow_ledger").await;
-    session.run("ALTER TABLE hotrow_orders SET (autovacuum_enabled = off); ALTER TABLE hotrow_items SET (autovacuum_enabled = off)").await;
-    for n in 1..10 {
-        session.run(&lookups(n)).await;
-    }
-    session.run(
-        "INSERT INTO hotrow_orders SELECT number, n, 'other' || n, '', 0, 'k', 1, NULL, NULL, NULL, 0, 'confirmed', NULL, 0, NULL, 0
-         FROM hotrow_items, generate_series(1000, 50000) n;
-         INSERT INTO hotrow_items SELECT n, 'other' || n, 0, 0, 0, 0, 0, 'active', 0, NULL, NULL, NULL, 0, NULL, NULL, NULL, NULL, NULL, NULL, 0, 0
-         FROM generate_series(1, 20000) n;
-         INSERT INTO hotrow_details SELECT generate_series(1, 20000)",
-    ).await;
-
-    let pages = "SELECT sum(pg_stat_get_xact_blocks_fetched(oid)) FROM pg_class WHERE relnamespace = current_schema()::regnamespace";
-    for (n, limit) in [(10, "1000"), (11, "NULL")] {
-        session.run(&format!("BEGIN; UPDATE hotrow_items SET per_buyer_limit = {limit} WHERE id = 'a'")).await;
-        let before = session.number(pages).await;
-        session.run(&lookups(n)).await;
-        let touched = session.number(pages).await - before;
-        assert!((1..100).contains(&touched), "one order touched {touched} pages");
-        session.run("COMMIT").await;
-    }
 }

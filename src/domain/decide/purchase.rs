@@ -10,11 +10,15 @@ use crate::domain::{
     Buyer, Caller, Event, Key, Order, OrderEvent, OrderId, Outcome, Phase, Purchase, Quantity, Refusal, Rules, Slot,
 };
 
+/// How often a buyer's own browser may take units and give them back.
+const RETURNED_ORDERS_MAX: usize = 50;
+
 /// One buyer's standing with the item.
 #[derive(Default)]
 pub(super) struct Account<'a> {
     committed: HashMap<&'a Key, &'a Arc<Order>>,
     committed_units: i64,
+    returned_orders: usize,
     /// What this batch adds.
     new_orders: usize,
     new_units: i64,
@@ -25,8 +29,10 @@ impl<'a> Account<'a> {
         let mut accounts = HashMap::<_, Self>::default();
         for order in histories {
             let account = accounts.entry(&order.buyer).or_default();
-            if account.committed.insert(&order.key, order).is_none() && order.status.holds_units() {
-                account.committed_units += order.quantity.get();
+            match account.committed.insert(&order.key, order) {
+                None if order.status.holds_units() => account.committed_units += order.quantity.get(),
+                None => account.returned_orders += 1,
+                Some(_) => {}
             }
         }
         accounts
@@ -65,6 +71,10 @@ impl<'a> Round<'a> {
         }
         let (held, available) = (account.committed_units, item.counters.available);
         fits(rules, purchase.quantity, held, available)?;
+        // Each order of a buyer under a limit reads all their earlier ones, in the lane that everyone shares.
+        if purchase.caller != Caller::Shop && account.returned_orders >= RETURNED_ORDERS_MAX {
+            return Err(Refusal::TooManyReturned(RETURNED_ORDERS_MAX));
+        }
         if rules.challenge && purchase.caller == (Caller::Buyer { passed_challenge: false }) {
             return Err(Refusal::ChallengeRequired);
         }

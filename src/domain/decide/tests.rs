@@ -305,6 +305,17 @@ fn a_buyer_sees_only_public_items_and_their_own_orders() {
     );
 }
 
+#[test]
+fn a_buyer_cannot_order_and_cancel_for_ever() {
+    let churn: String = (1..=50)
+        .map(|n| format!("browser ann k{n} => reserved {n}\ncommit 0 1 0\ncancel {n} => cancelled {n}\ncommit 1 0 0\n"))
+        .collect();
+    check(
+        "stock 1 limit 1 hold 10 public",
+        &(churn + "browser ann k => TooManyReturned\nbuy ann k 1 => reserved 51\ncommit 0 1 0"),
+    );
+}
+
 fn any_command() -> impl Strategy<Value = Command> {
     prop_oneof![
         8 => "buy [a-d] [k-n] [1-3]",

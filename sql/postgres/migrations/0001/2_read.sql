@@ -1,3 +1,7 @@
+CREATE TYPE hotrow_found AS (
+    request bigint, part text, now bigint, item hotrow_items, title text, description text, found hotrow_orders
+);
+
 -- A lane's READ: some items, their buyers' orders, orders by id and the clock, from one snapshot.
 --
 -- Parameters: three tables, an array to a column. `request` says which caller a row is for.
@@ -9,9 +13,7 @@ CREATE FUNCTION hotrow_read(
     item_request bigint[], item_id text[], item_detailed bigint[],
     buyer_request bigint[], buyer_item text[], buyer_name text[], buyer_slot_key text[],
     order_request bigint[], order_item text[], order_id bigint[]
-) RETURNS TABLE (
-    request bigint, part text, now bigint, item hotrow_items, title text, description text, found hotrow_orders
-)
+) RETURNS SETOF hotrow_found
 LANGUAGE plpgsql STABLE
 SET plan_cache_mode = force_generic_plan
 SET enable_seqscan = off
@@ -19,7 +21,6 @@ SET enable_bitmapscan = off
 SET enable_sort = off
 SET jit = off
 AS $$
-#variable_conflict use_column
 BEGIN
     RETURN QUERY
     SELECT w.request, 'item', clock.now, i.whole, d.title, d.description, NULL::hotrow_orders

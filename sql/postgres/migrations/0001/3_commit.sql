@@ -1,10 +1,13 @@
+-- A named type, because PostgreSQL would rebuild a RETURNS TABLE from the catalog at every call.
+CREATE TYPE hotrow_committed AS (number bigint, version bigint, available bigint, reserved bigint, sold bigint);
+
 -- A lane's COMMIT: one batch for each of some items, all or nothing, in one round trip.
 --
 -- Parameters: whether to wait for the hot row; the batches, new orders and changed orders, an
 --   array to a column; the rare adjustments and revisions as JSON arrays of rows.
 -- Locks: when waiting, the orders first, then the item's advisory lock, which makes a queue of the
---   scramble for the row, and the hot row last. When not, the hot rows first, leaving out the
---   batch of any that is taken.
+--   scramble for the row, and the hot row last. Several batches take their hot rows first, and
+--   leave out any that is taken.
 -- Returns: a row for each batch that is written. A failed guard raises HR001 or a unique violation.
 -- Replay: fails on the orders' keys or revisions, the adjustment's key or the rules' revision.
 --
@@ -21,7 +24,7 @@ CREATE FUNCTION hotrow_commit(
     changed_item bigint[], changed_id bigint[], changed_status text[], changed_expires_at bigint[],
     changed_revision bigint[], changed_reference text[], changed_updated_at bigint[],
     adjustments text, revisions text
-) RETURNS TABLE (number bigint, version bigint, available bigint, reserved bigint, sold bigint)
+) RETURNS SETOF hotrow_committed
 LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan
 SET enable_seqscan = off
@@ -30,14 +33,15 @@ SET enable_sort = off
 SET jit = off
 SET lock_timeout = '500ms'
 AS $$
-#variable_conflict use_column
 DECLARE
     skipped bigint[] := '{}';
     affected bigint;
 BEGIN
     IF wait = 0 THEN
-        -- Another writer's uncommitted order could still hold up every item aboard.
+        -- Other items are aboard, or waiting for the next convoy.
         SET LOCAL lock_timeout = '20ms';
+    END IF;
+    IF cardinality(batch_item) > 1 THEN
         skipped := ARRAY(
             SELECT b.item FROM unnest(batch_item) b (item)
             WHERE NOT EXISTS (SELECT FROM hotrow_items WHERE number = b.item FOR NO KEY UPDATE SKIP LOCKED)

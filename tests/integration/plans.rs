@@ -1,0 +1,132 @@
+//! A statement's work must not grow with its tables.
+
+use crate::support::{Database, Engine, Shop};
+
+/// 20,000 items, as many orders of the first, and as many ledger rows of the second.
+async fn full_store(shop: &Shop) -> &Database {
+    shop.stores().await;
+    let numbers = "(SELECT a.n + 10 * b.n + 100 * c.n + 1000 * d.n + 10000 * e.n + 1 AS n FROM digits a, digits b, digits c, digits d, digits e WHERE e.n < 2) numbers";
+    let statements = [
+        "CREATE TABLE digits (n INTEGER)".to_owned(),
+        "INSERT INTO digits VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9)".into(),
+        format!(
+            "INSERT INTO hotrow_items (number, id, first_stock, available, reserved, sold, version, placement, epoch, rules_revision, is_public, challenge)
+             SELECT n, concat('i', n), 9, 9, 9, 9, 0, 'active', 0, 0, 0, 0 FROM {numbers}"
+        ),
+        format!(
+            "INSERT INTO hotrow_orders (item, id, buyer, slot_key, slot_number, idempotency_key, quantity, created_at, status, expires_at, revision, updated_at)
+             SELECT 1, n, concat('b', n), '', 0, 'k', 1, 0, 'reserved', n, 0, 0 FROM {numbers}"
+        ),
+        format!("INSERT INTO hotrow_ledger SELECT 2, n, 0, 0, 0, 0, '[]' FROM {numbers}"),
+    ];
+    for statement in statements {
+        shop.normal.run(&statement).await;
+    }
+    &shop.normal
+}
+
+/// The statements that requests and sweeps run, with their parameters written in.
+fn statements(dialect: &str) -> Vec<String> {
+    let cases: [(&str, &[&str]); 8] = [
+        ("read", &[r#"'[[0,"i1",1]]'"#, r#"'[[0,"i1","b7",""]]'"#, r#"'[[0,"i1",7]]'"#]),
+        (
+            "commit",
+            &[
+                "0",
+                r#"'[[1,0,9000000000000000,null,0,0,0,0,0,"[]"]]'"#,
+                r#"'[[1,99999,"new","",0,"k",1,null,null,null,0,"confirmed",null]]'"#,
+                r#"'[[1,7,"confirmed",null,1,null,0]]'"#,
+                "'[]'",
+                r#"'[[1,null,null,null,null,null,null,0,0,null,null]]'"#,
+            ],
+        ),
+        ("transition", &["'[[1]]'", "'active'", "0", "NULL", "'active'", "0", "NULL", "NULL", "NULL"]),
+        ("orders", &["1", "15000", "NULL", "10"]),
+        ("orders_of_buyer", &["1", "0", "NULL", "10", "'b19000'"]),
+        ("ledger", &["2", "15000", "15010"]),
+        ("due_holds", &["15010", "15000", "0", "10"]),
+        ("moving_items", &["10"]),
+    ];
+    let fill = |(name, params): (&str, &[&str])| {
+        let file = |folder| std::fs::read_to_string(format!("{}/sql/{folder}/{name}.sql", env!("CARGO_MANIFEST_DIR")));
+        let text = file(dialect).or_else(|_| file("common")).unwrap();
+        let sql = text.lines().filter(|line| !line.starts_with("--")).collect::<Vec<_>>().join("\n");
+        (1..).zip(params).fold(sql, |sql, (number, param)| sql.replace(&format!("${number}"), param))
+    };
+    cases.map(fill).into()
+}
+
+mod mysql {
+    use mysql_async::prelude::Queryable;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn no_statement_reads_more_than_its_own_rows() {
+        let shop = Shop::on(Engine::Mysql).await;
+        let mut connection = mysql_async::Conn::from_url(&full_store(&shop).await.url).await.unwrap();
+        for sql in statements("mysql") {
+            let mut rows_read = [0, 0];
+            for (sum, then) in rows_read.iter_mut().zip([&*sql, "DO 0"]) {
+                let counters: Vec<(String, u64)> =
+                    connection.query("SHOW SESSION STATUS LIKE 'Handler_read%'").await.unwrap();
+                *sum = counters.iter().map(|(_, count)| count).sum();
+                connection.query_drop(then).await.unwrap();
+            }
+            assert!((1..2000).contains(&(rows_read[1] - rows_read[0])), "{rows_read:?} around {sql}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn sqlite_scans_no_table() {
+    let shop = Shop::on(Engine::Sqlite).await;
+    let connection = rusqlite::Connection::open(full_store(&shop).await.url.trim_start_matches("sqlite://")).unwrap();
+    for sql in statements("sqlite").join(";").split(';') {
+        let mut statement = connection.prepare(sql).unwrap();
+        statement.query_map([], |_| Ok(())).unwrap().for_each(Result::unwrap);
+        let steps = statement.get_status(rusqlite::StatementStatus::VmStep);
+        assert!((1..2000).contains(&steps), "{steps} steps for {sql}");
+    }
+}
+
+/// A plan that is cached while the tables are empty must still be right when they are full.
+#[tokio::test(flavor = "multi_thread")]
+async fn postgres_plans_stay_index_lookups_as_the_tables_grow() {
+    let (shop, api) = Shop::open(Engine::Postgres).await;
+    api.create(serde_json::json!({"id": "a", "stock": 1_000_000})).await;
+    drop(api);
+    let mut session = shop.normal.session().await;
+    let lookups = |n: i64| {
+        format!(
+            "SELECT count(*) FROM hotrow_items i, hotrow_clock c, LATERAL hotrow_commit({wait},
+                 ARRAY[i.number], '{{0}}', ARRAY[c.now + 9000000], '{{NULL}}', '{{-1}}', '{{1}}', '{{0}}', '{{0}}', '{{0}}', '{{x}}',
+                 ARRAY[i.number], '{{{n}}}', '{{b{n}}}', '{{\"\"}}', '{{0}}', '{{k}}', '{{1}}', '{{NULL}}', '{{NULL}}', '{{NULL}}', '{{0}}', '{{reserved}}', '{{0}}',
+                 ARRAY[i.number], '{{{n}}}', '{{confirmed}}', '{{NULL}}', '{{1}}', '{{NULL}}', '{{0}}', '[]', '[]') WHERE i.id = 'a';
+             SELECT count(*) FROM hotrow_read('{{0}}', '{{a}}', '{{1}}', '{{0}}', '{{a}}', '{{b{n}}}', '{{\"\"}}', '{{0}}', '{{a}}', '{{{n}}}')",
+            wait = n % 2
+        )
+    };
+    session.run("VACUUM ANALYZE hotrow_items, hotrow_details, hotrow_orders, hotrow_ledger").await;
+    session.run("ALTER TABLE hotrow_orders SET (autovacuum_enabled = off); ALTER TABLE hotrow_items SET (autovacuum_enabled = off)").await;
+    for n in 1..10 {
+        session.run(&lookups(n)).await;
+    }
+    session.run(
+        "INSERT INTO hotrow_orders SELECT number, n, 'other' || n, '', 0, 'k', 1, NULL, NULL, NULL, 0, 'confirmed', NULL, 0, NULL, 0
+         FROM hotrow_items, generate_series(1000, 50000) n;
+         INSERT INTO hotrow_items SELECT n, 'other' || n, 0, 0, 0, 0, 0, 'active', 0, NULL, NULL, NULL, 0, NULL, NULL, NULL, NULL, NULL, NULL, 0, 0
+         FROM generate_series(1, 20000) n;
+         INSERT INTO hotrow_details SELECT generate_series(1, 20000)",
+    ).await;
+
+    let pages = "SELECT sum(pg_stat_get_xact_blocks_fetched(oid)) FROM pg_class WHERE relnamespace = current_schema()::regnamespace";
+    for (n, limit) in [(10, "1000"), (11, "NULL")] {
+        session.run(&format!("BEGIN; UPDATE hotrow_items SET per_buyer_limit = {limit} WHERE id = 'a'")).await;
+        let before = session.number(pages).await;
+        session.run(&lookups(n)).await;
+        let touched = session.number(pages).await - before;
+        assert!((1..100).contains(&touched), "one order touched {touched} pages");
+        session.run("COMMIT").await;
+    }
+}
