@@ -8,6 +8,7 @@ mod audit;
 mod convoy;
 mod create;
 mod error;
+mod hosts;
 mod instances;
 mod moves;
 mod mysql;

@@ -1,7 +1,6 @@
-//! The MySQL and MariaDB adapter. With several hosts in the URL, it stays with one until that fails.
+//! The MySQL and MariaDB adapter.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use deadpool::managed::{Manager, Metrics, RecycleResult};
@@ -9,6 +8,7 @@ use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, DriverError, Error, IoError, Opts, OptsBuilder, Params, SslOpts, Value};
 
 use super::error::with_causes;
+use super::hosts::{Hosts, one_url_per_host};
 use super::pool::{Adapter, Database, Options};
 use super::settings::{Endpoint, TLS_ADVICE};
 use super::sql::MYSQL_DELIMITER;
@@ -19,11 +19,7 @@ use super::{Dialect, Result, StoreError};
 const PING_AFTER: Duration = Duration::from_secs(5);
 const PROCEDURE_EXISTS: u16 = 1304;
 
-struct Mysql {
-    hosts: Vec<Opts>,
-    current: AtomicUsize,
-    connect_timeout: Duration,
-}
+struct Mysql(Hosts<Opts>);
 
 pub(super) fn open(endpoint: &Endpoint, options: Options) -> Result<Arc<dyn Database>, String> {
     let parse = |url: String| Opts::from_url(&url).map_err(|error| format!("url: {error}"));
@@ -50,51 +46,61 @@ pub(super) fn open(endpoint: &Endpoint, options: Options) -> Result<Arc<dyn Data
             .into()
     };
     let hosts: Vec<Opts> = hosts.into_iter().map(configure).collect();
-    let (count, connect_timeout) = (hosts.len(), options.settings.connect_timeout);
-    options.pool(Mysql { hosts, current: AtomicUsize::new(0), connect_timeout }, count)
+    let (count, hosts) = (hosts.len(), Hosts::new(hosts, &options));
+    options.pool(Mysql(hosts), count)
 }
 
-fn one_url_per_host(url: &str) -> impl Iterator<Item = String> {
-    let start = "mysql://".len();
-    let end = url[start..].find(['/', '?']).map_or(url.len(), |length| start + length);
-    let start = url[..end].rfind('@').map_or(start, |at| at + 1);
-    url[start..end].split(',').map(move |host| format!("{}{host}{}", &url[..start], &url[end..]))
-}
-
-async fn connect(host: &Opts) -> Result<Conn, Error> {
-    let mut connection = Conn::new(host.clone()).await?;
-    let galera: Option<(String, String)> = connection.query_first("SHOW VARIABLES LIKE 'wsrep_on'").await?;
-    if galera.is_some_and(|(_, value)| value == "ON") {
-        // A Galera node reads from the past unless told to catch up first. The query proves that this
-        // node is in the primary component.
-        connection
-            .query_drop("SET SESSION wsrep_sync_wait = 1; SELECT COUNT(*) FROM information_schema.engines")
-            .await?;
+async fn connect(host: &Opts) -> Result<Conn> {
+    let mut connection = Conn::new(host.clone()).await.map_err(connect_error)?;
+    match prepare(&mut connection).await.map_err(connect_error)? {
+        Some(obstacle) => Err(StoreError::Unavailable(obstacle.into())),
+        None => Ok(connection),
     }
-    Ok(connection)
+}
+
+/// Returns why this server would answer from the past, if it would.
+async fn prepare(connection: &mut Conn) -> Result<Option<&'static str>, Error> {
+    if is_on(connection, "SHOW VARIABLES LIKE 'read_only'").await? {
+        return Ok(Some("the server is read-only"));
+    }
+    if is_on(connection, "SHOW VARIABLES LIKE 'wsrep_on'").await? {
+        if !is_on(connection, "SHOW STATUS LIKE 'wsrep_ready'").await? {
+            return Ok(Some("the Galera node is not in the primary component"));
+        }
+        connection.query_drop(Dialect::Mysql.file("galera_session")).await?;
+    }
+    Ok(None)
+}
+
+async fn is_on(connection: &mut Conn, show: &str) -> Result<bool, Error> {
+    Ok(connection.query_first(show).await?.is_some_and(|(_, value): (String, String)| value != "OFF"))
+}
+
+fn connect_error(error: Error) -> StoreError {
+    let cause = with_causes(&error);
+    match &error {
+        Error::Server(refusal) if matches!(&*refusal.state, "28000" | "42000") => StoreError::Rejected(cause),
+        Error::Io(IoError::Io(io)) if !io.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()) => {
+            StoreError::Unavailable(cause)
+        }
+        Error::Io(_) | Error::Driver(DriverError::NoClientSslFlagFromServer) => {
+            StoreError::Rejected(format!("{cause}; {TLS_ADVICE}"))
+        }
+        _ => StoreError::Unavailable(cause),
+    }
 }
 
 impl Manager for Mysql {
     type Type = Conn;
-    type Error = Error;
+    type Error = StoreError;
 
-    async fn create(&self) -> Result<Conn, Error> {
-        let first = self.current.load(Relaxed);
-        let mut failure = Error::from(std::io::Error::from(std::io::ErrorKind::TimedOut));
-        for index in (first..self.hosts.len()).chain(0..first) {
-            self.current.store(index, Relaxed);
-            match tokio::time::timeout(self.connect_timeout, connect(&self.hosts[index])).await {
-                Ok(Ok(connection)) => return Ok(connection),
-                Ok(Err(error)) => failure = error,
-                Err(_) => {}
-            }
-        }
-        Err(failure)
+    async fn create(&self) -> Result<Conn> {
+        self.0.connect::<Self, _>(connect).await
     }
 
-    async fn recycle(&self, connection: &mut Conn, metrics: &Metrics) -> RecycleResult<Error> {
+    async fn recycle(&self, connection: &mut Conn, metrics: &Metrics) -> RecycleResult<StoreError> {
         if metrics.last_used() > PING_AFTER {
-            connection.ping().await?;
+            connection.ping().await.map_err(connect_error)?;
         }
         Ok(())
     }
@@ -105,18 +111,8 @@ impl Adapter for Mysql {
         ('1'..='9').fold(sql, |sql, digit| sql.replace(&format!("${digit}"), &format!(":p{digit}")))
     }
 
-    fn connect_error(error: Error) -> StoreError {
-        let cause = with_causes(&error);
-        match &error {
-            Error::Server(refusal) if matches!(&*refusal.state, "28000" | "42000") => StoreError::Rejected(cause),
-            Error::Io(IoError::Io(io)) if !io.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()) => {
-                StoreError::Unavailable(cause)
-            }
-            Error::Io(_) | Error::Driver(DriverError::NoClientSslFlagFromServer) => {
-                StoreError::Rejected(format!("{cause}; {TLS_ADVICE}"))
-            }
-            _ => StoreError::Unavailable(cause),
-        }
+    fn connect_error(error: StoreError) -> StoreError {
+        error
     }
 
     async fn run(connection: &mut Conn, sql: &str, params: &[Param<'_>]) -> Result<Reply> {

@@ -6,7 +6,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use deadpool::managed::{Manager, Metrics, RecycleResult};
+use deadpool::managed::{Manager, Metrics, RecycleError, RecycleResult};
 use deadpool_postgres::ClientWrapper;
 use futures_util::TryStreamExt;
 use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
@@ -16,6 +16,7 @@ use tokio_postgres::{Config, Error};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::error::with_causes;
+use super::hosts::{Hosts, one_url_per_host};
 use super::pool::{Adapter, Database, Options};
 use super::settings::{Endpoint, TLS_ADVICE};
 use super::value::{Cell, Column, Param, Reply, Row};
@@ -28,7 +29,9 @@ const ABANDONED_GRACE: Duration = Duration::from_secs(1);
 /// Only these stay prepared. They pin their own plans, and any other statement's could go stale.
 const HOT_ROUTINES: [&str; 2] = ["hotrow_commit(", "hotrow_read("];
 
-struct Postgres {
+struct Postgres(Hosts<Server>);
+
+struct Server {
     bounded: deadpool_postgres::Manager,
     /// For PgBouncer, which refuses settings in the start-up packet.
     plain: deadpool_postgres::Manager,
@@ -48,23 +51,11 @@ impl Connection {
 }
 
 pub(super) fn open(endpoint: &Endpoint, options: Options) -> Result<Arc<dyn Database>, String> {
-    let mut config: Config = endpoint.url.parse().map_err(|error| format!("url: {}", with_causes(&error)))?;
-    let names = config.get_hosts().iter().filter_map(|host| match host {
-        Host::Tcp(name) => Some(name.clone()),
-        _ => None,
-    });
-    let hosts: Vec<_> = names.chain(config.get_hostaddrs().iter().map(ToString::to_string)).collect();
-    let roots = endpoint.trusted_roots(hosts.iter().map(String::as_str))?;
-    config.ssl_mode(if roots.is_some() { SslMode::Require } else { SslMode::Disable });
-    config.connect_timeout(options.settings.connect_timeout);
-    // A standby would answer from the past.
-    config.target_session_attrs(TargetSessionAttrs::ReadWrite);
-    if config.get_application_name().is_none() {
-        config.application_name("hotrow");
-    }
-    if let Some(password) = &endpoint.password {
-        config.password(password);
-    }
+    let parse = |url: String| url.parse().map_err(|error| format!("url: {}", with_causes(&error)));
+    let configs = one_url_per_host(&endpoint.url).map(parse).collect::<Result<Vec<Config>, _>>()?;
+    let names: Vec<_> = configs.iter().flat_map(host_names).collect();
+    let roots = endpoint.trusted_roots(names.iter().map(String::as_str))?;
+    let ssl_mode = if roots.is_some() { SslMode::Require } else { SslMode::Disable };
 
     let mut authorities = rustls::RootCertStore::empty();
     authorities.add_parsable_certificates(roots.unwrap_or_default());
@@ -74,42 +65,71 @@ pub(super) fn open(endpoint: &Endpoint, options: Options) -> Result<Arc<dyn Data
         .with_root_certificates(authorities)
         .with_no_client_auth();
     let manager = |config| deadpool_postgres::Manager::new(config, MakeRustlsConnect::new(tls.clone()));
-    let mut bounded = config.clone();
     let limit = (options.settings.timeout + ABANDONED_GRACE).as_millis();
-    bounded.options(format!("-c statement_timeout={limit} {}", config.get_options().unwrap_or_default()));
-    options.pool(Postgres { bounded: manager(bounded), plain: manager(config) }, hosts.len().max(1))
+    let server = |mut config: Config| {
+        config.ssl_mode(ssl_mode);
+        // A standby would answer from the past.
+        config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+        if config.get_application_name().is_none() {
+            config.application_name("hotrow");
+        }
+        if let Some(password) = &endpoint.password {
+            config.password(password);
+        }
+        let mut bounded = config.clone();
+        bounded.options(format!("-c statement_timeout={limit} {}", config.get_options().unwrap_or_default()));
+        Server { bounded: manager(bounded), plain: manager(config) }
+    };
+    let (count, hosts) = (configs.len(), Hosts::new(configs.into_iter().map(server).collect(), &options));
+    options.pool(Postgres(hosts), count)
+}
+
+fn host_names(config: &Config) -> impl Iterator<Item = String> {
+    let names = config.get_hosts().iter().filter_map(|host| match host {
+        Host::Tcp(name) => Some(name.clone()),
+        _ => None,
+    });
+    names.chain(config.get_hostaddrs().iter().map(ToString::to_string))
+}
+
+async fn connect(server: &Server) -> Result<Connection> {
+    let client = match server.bounded.create().await {
+        Err(error) if error.code() == Some(&SqlState::PROTOCOL_VIOLATION) => server.plain.create().await,
+        connected => connected,
+    };
+    Connection::new(client.map_err(connect_error)?).await.map_err(connect_error)
+}
+
+fn connect_error(error: Error) -> StoreError {
+    let cause = with_causes(&error);
+    let io = error.source().and_then(|source| source.downcast_ref::<std::io::Error>());
+    match (error.code().map(|code| &code.code()[..2]), io) {
+        (Some("28" | "3D" | "42"), _) => StoreError::Rejected(cause),
+        (None, Some(io)) if io.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()) => {
+            StoreError::Rejected(format!("{cause}; {TLS_ADVICE}"))
+        }
+        // The driver gives this case no type of its own. Only the advice depends on the text.
+        (None, None) if cause.contains("TLS") => StoreError::Unavailable(format!("{cause}; {TLS_ADVICE}")),
+        _ => StoreError::Unavailable(cause),
+    }
 }
 
 impl Manager for Postgres {
     type Type = Connection;
-    type Error = Error;
+    type Error = StoreError;
 
-    async fn create(&self) -> Result<Connection, Error> {
-        let client = match self.bounded.create().await {
-            Err(error) if error.code() == Some(&SqlState::PROTOCOL_VIOLATION) => self.plain.create().await,
-            connected => connected,
-        };
-        Connection::new(client?).await
+    async fn create(&self) -> Result<Connection> {
+        self.0.connect::<Self, _>(connect).await
     }
 
-    async fn recycle(&self, Connection { client, .. }: &mut Connection, metrics: &Metrics) -> RecycleResult<Error> {
-        self.plain.recycle(client, metrics).await
+    async fn recycle(&self, Connection { client, .. }: &mut Connection, _: &Metrics) -> RecycleResult<StoreError> {
+        if client.is_closed() { Err(RecycleError::message("the connection is closed")) } else { Ok(()) }
     }
 }
 
 impl Adapter for Postgres {
-    fn connect_error(error: Error) -> StoreError {
-        let cause = with_causes(&error);
-        let io = error.source().and_then(|source| source.downcast_ref::<std::io::Error>());
-        match (error.code().map(|code| &code.code()[..2]), io) {
-            (Some("28" | "3D" | "42"), _) => StoreError::Rejected(cause),
-            (None, Some(io)) if io.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()) => {
-                StoreError::Rejected(format!("{cause}; {TLS_ADVICE}"))
-            }
-            // The driver gives this case no type of its own. Only the advice depends on the text.
-            (None, None) if cause.contains("TLS") => StoreError::Unavailable(format!("{cause}; {TLS_ADVICE}")),
-            _ => StoreError::Unavailable(cause),
-        }
+    fn connect_error(error: StoreError) -> StoreError {
+        error
     }
 
     async fn run(Connection { client, is_direct }: &mut Connection, sql: &str, params: &[Param<'_>]) -> Result<Reply> {

@@ -21,6 +21,23 @@ pub enum Migrate {
     Never,
 }
 
+/// Puts the reply to [`Statement::UnsafeSettings`] into words.
+pub(super) fn durability_faults(reply: Reply) -> Result<Option<String>> {
+    let mut faults = vec![];
+    for mut row in reply.rows {
+        let mut text = || row.get::<CompactString>();
+        faults.push(format!("{} is {} and must be {}", text()?, text()?, text()?));
+    }
+    Ok((!faults.is_empty()).then(|| faults.join("; ")))
+}
+
+pub(super) fn not_durable(faults: &str) -> String {
+    format!(
+        "a crash could lose acknowledged orders: {faults}. Change that on the server, or accept the risk with \
+         durability = \"relaxed\""
+    )
+}
+
 impl Store {
     /// Returns the store's deployment. With `None`, an empty store founds a new one.
     pub(super) async fn verify(&self, deployment: Option<&str>, migrate: Migrate) -> Result<String, SetupError> {
@@ -57,20 +74,13 @@ impl Store {
     }
 
     async fn check_durability(&self) -> Result<(), SetupError> {
-        let mut faults = vec![];
-        for mut row in self.ask(Statement::UnsafeSettings).await?.rows {
-            let mut text = || row.get::<CompactString>().map_err(self.failed());
-            faults.push(format!("{} is {} and must be {}", text()?, text()?, text()?));
-        }
-        match (faults.join("; "), self.durability) {
-            (faults, _) if faults.is_empty() => {}
-            (faults, Durability::Relaxed) => tracing::warn!(store = %self.name, faults, "a crash can lose orders"),
-            (faults, Durability::Strict) => {
-                return Err(self.unfit(format!(
-                    "a crash could lose acknowledged orders: {faults}. Change that on the server, or accept the \
-                     risk with durability = \"relaxed\""
-                )));
+        let faults = durability_faults(self.ask(Statement::UnsafeSettings).await?).map_err(self.failed())?;
+        match (faults, self.durability) {
+            (None, _) => {}
+            (Some(faults), Durability::Relaxed) => {
+                tracing::warn!(store = %self.name, faults, "a crash can lose orders")
             }
+            (Some(faults), Durability::Strict) => return Err(self.unfit(not_durable(&faults))),
         }
         Ok(())
     }
