@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Throwaway database servers for the tests and the benchmark. Source this file, then:
 #
-#   require PACKAGE:PROGRAM...    installs the Debian packages whose programs are missing
+#   require PACKAGE:PROGRAM...    installs the Debian packages whose programs (or files) are missing
 #   free_port                     prints a loopback port that nothing listens on
 #   start_postgres [OPTION...]    sets POSTGRES_URL
 #   start_mariadb [OPTION...]     sets MARIADB_URL
@@ -27,7 +27,7 @@ extend_path() {
 require() {
     local pair missing=() as_root=()
     for pair in "$@"; do
-        command -v "${pair#*:}" >/dev/null || missing+=("${pair%%:*}")
+        [[ ${pair#*:} == /* && -e ${pair#*:} ]] || command -v "${pair#*:}" >/dev/null || missing+=("${pair%%:*}")
     done
     ((${#missing[@]})) || return 0
     ((EUID == 0)) || as_root=(sudo)
@@ -93,19 +93,25 @@ await_server() {
     done
 }
 
-start_postgres() {
-    local folder port as_owner=()
-    new_server postgres || return
-    if ((EUID == 0)); then
-        # PostgreSQL refuses to run as root. setpriv, unlike su, leaves no process in between.
-        chown nobody "$folder" || return
-        as_owner=(setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups)
-    fi
-    initialize "${as_owner[@]}" initdb --no-sync --auth=trust --username=postgres \
-        --encoding=UTF8 --locale=C --pgdata=data || return
+# PostgreSQL and PgBouncer refuse to run as root. setpriv, unlike su, leaves no process in between.
+as_owner=()
+if ((EUID == 0)); then as_owner=(setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups); fi
+
+give_to_owner() { ((EUID != 0)) || chown -R nobody "$1"; }
+
+# launch_postgres [OPTION...]
+launch_postgres() {
     launch QUIT "${as_owner[@]}" postgres -D data -h 127.0.0.1 -p "$port" -k "$folder" \
         -c max_connections=300 "$@"
-    await_server pg_isready --host=127.0.0.1 --port="$port" --username=postgres || return
+    await_server pg_isready --host=127.0.0.1 --port="$port" --username=postgres
+}
+
+start_postgres() {
+    local folder port
+    new_server postgres && give_to_owner "$folder" || return
+    initialize "${as_owner[@]}" initdb --no-sync --auth=trust --username=postgres \
+        --encoding=UTF8 --locale=C --pgdata=data || return
+    launch_postgres "$@" || return
     export POSTGRES_URL="postgres://postgres@127.0.0.1:$port/postgres"
 }
 
@@ -113,18 +119,21 @@ start_postgres() {
 launch_mysql_engine() {
     # An init file needs no client program, and runs before the first connection is served.
     echo 'CREATE DATABASE IF NOT EXISTS hotrow;' >"$folder/init.sql"
-    launch KILL "$1" --no-defaults --user="$(id -un)" --datadir="$folder/data" \
+    launch KILL "$1" --no-defaults --user="${mysql_user:-$(id -un)}" --datadir="$folder/data" \
         --bind-address=127.0.0.1 --port="$port" --socket="$folder/socket" --init-file="$folder/init.sql" \
         --log-bin=binlog --binlog-format=ROW --sync-binlog=1 --server-id=1 \
         --innodb-flush-log-at-trx-commit=1 --max-connections=300 "${@:2}"
     await_server grep -q 'ready for connections' "$folder/log"
 }
 
+initialize_mariadb() {
+    initialize mariadb-install-db --no-defaults --user="$(id -un)" --datadir="$folder/data" \
+        --auth-root-authentication-method=normal --skip-test-db
+}
+
 start_mariadb() {
     local folder port
-    new_server mariadb || return
-    initialize mariadb-install-db --no-defaults --user="$(id -un)" --datadir="$folder/data" \
-        --auth-root-authentication-method=normal --skip-test-db || return
+    new_server mariadb && initialize_mariadb || return
     launch_mysql_engine mariadbd "$@" || return
     export MARIADB_URL="mysql://root@127.0.0.1:$port/hotrow"
 }

@@ -12,10 +12,6 @@ on_every_engine!(
     a_newer_schema_is_refused,
 );
 
-async fn refusal(shop: &Shop) -> String {
-    shop.hotrow(&["serve", "--listen", "127.0.0.1:0"]).await.exits(2).stderr
-}
-
 async fn instances_that_start_together_migrate_safely(engine: Engine) {
     let shop = Shop::on(engine).await;
     let apis = join_all((0..4).map(|_| shop.start())).await;
@@ -37,7 +33,7 @@ async fn a_store_must_be_the_one_that_its_name_says(engine: Engine) {
     ];
     for (normal, hot, message) in cases {
         shop.configure_urls(&normal.url, &hot.url, "");
-        assert_mentions(&refusal(&shop).await, &[message]);
+        assert_mentions(&shop.refusal().await, &[message]);
     }
 }
 
@@ -45,18 +41,10 @@ async fn a_dba_can_apply_the_schema_by_hand(engine: Engine) {
     let shop = Shop::on(engine).await;
     let config = std::fs::read_to_string(shop.config_path()).unwrap();
     std::fs::write(shop.config_path(), format!("migrate = false\n{config}")).unwrap();
-    assert_mentions(&refusal(&shop).await, &["hotrow schema apply"]);
+    assert_mentions(&shop.refusal().await, &["hotrow schema apply"]);
     for (name, database) in [("normal", &shop.normal), ("hot", &shop.hot)] {
         let script = shop.hotrow(&["schema", "print", "--store", name]).await.exits(0).stdout;
-        if engine == Engine::Mysql {
-            // DELIMITER is a command of the client's.
-            let port = database.url.split([':', '/']).find(|part| part.parse::<u16>().is_ok()).unwrap();
-            let mut client = shop.command("mariadb");
-            client.args(["--no-defaults", "-h127.0.0.1", "-uroot", "-P", port, "-e", &script, &database.name]);
-            Output::of(&mut client).await.exits(0);
-        } else {
-            database.run(&script).await;
-        }
+        database.run_script(&script).await;
     }
     let api = shop.start().await;
     api.create(json!({"id": "a", "stock": 1, "store": "hot"})).await;
@@ -67,7 +55,7 @@ async fn a_newer_schema_is_refused(engine: Engine) {
     let shop = Shop::on(engine).await;
     shop.hotrow(&["schema", "apply"]).await.exits(0);
     shop.hot.run("INSERT INTO hotrow_schema VALUES (99)").await;
-    assert_mentions(&refusal(&shop).await, &["store `hot`", "version 99", "upgrade hotrow"]);
+    assert_mentions(&shop.refusal().await, &["store `hot`", "version 99", "upgrade hotrow"]);
 }
 
 #[tokio::test]
@@ -75,7 +63,7 @@ async fn a_server_that_can_lose_commits_is_refused_unless_relaxed() {
     let shop = Shop::on(Engine::Postgres).await;
     let careless = shop.hot.url.replace("options=", "options=-csynchronous_commit%3Doff%20");
     shop.configure_urls(&shop.normal.url, &careless, "");
-    assert_mentions(&refusal(&shop).await, &["store `hot`", "synchronous_commit is off", "durability = \"relaxed\""]);
+    assert_mentions(&shop.refusal().await, &["store `hot`", "synchronous_commit is off", "durability = \"relaxed\""]);
     shop.configure_urls(&shop.normal.url, &careless, "durability = 'relaxed'");
     assert_mentions(&shop.start().await.log(), &["a crash can lose orders"]);
 }
@@ -92,7 +80,7 @@ async fn a_store_that_cannot_be_reached_is_named_and_its_password_is_not() {
             (&url, "tls = 'verify'", "ca_file"),
         ] {
             shop.configure_urls(&shop.normal.url, url, more);
-            let message = refusal(&shop).await;
+            let message = shop.refusal().await;
             assert_mentions(&message, &["store `hot`", cause]);
             assert!(!message.contains("hunter2"), "{message}");
         }

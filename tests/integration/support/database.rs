@@ -2,7 +2,10 @@
 
 use mysql_async::prelude::Queryable;
 use tempfile::TempDir;
+use tokio::process::Command;
 use tokio_postgres::{NoTls, SimpleQueryMessage};
+
+use super::Output;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {
@@ -30,20 +33,28 @@ impl Engine {
     }
 }
 
+fn new_name() -> String {
+    format!("test_{:016x}", rand::random::<u64>())
+}
+
 impl Database {
     pub async fn new(engine: Engine) -> Self {
-        let name = format!("test_{:016x}", rand::random::<u64>());
         if engine == Engine::Sqlite {
             let folder = TempDir::new().unwrap();
             return Self {
                 engine,
                 url: format!("sqlite://{}/store.db", folder.path().display()),
-                name,
+                name: new_name(),
                 _folder: Some(folder),
             };
         }
-        let server = engine.server_url();
-        Session::open(&server).await.run(&format!("CREATE SCHEMA {name}")).await;
+        Self::at(engine, &engine.server_url()).await
+    }
+
+    /// On a server that the test has started itself.
+    pub async fn at(engine: Engine, server: &str) -> Self {
+        let name = new_name();
+        Session::open(server).await.run(&format!("CREATE SCHEMA {name}")).await;
         let url = match engine {
             Engine::Postgres => format!("{server}?options=-csearch_path%3D{name}&application_name={name}"),
             _ => format!("{}/{name}", server.rsplit_once('/').unwrap().0),
@@ -64,6 +75,18 @@ impl Database {
         self.session().await.number(sql).await
     }
 
+    /// Runs a script as a DBA would. On MySQL that takes the client, whose command DELIMITER is.
+    pub async fn run_script(&self, script: &str) {
+        if self.engine != Engine::Mysql {
+            return self.run(script).await;
+        }
+        let port = self.url.split([':', '/']).find(|part| part.parse::<u16>().is_ok()).unwrap();
+        let mut client = Command::new("mariadb");
+        client.args(["--no-defaults", "-h127.0.0.1", "-uroot", "-P", port, "--default-character-set=utf8mb4"]);
+        client.args(["-e", script, &self.name]);
+        Output::of(&mut client).await.exits(0);
+    }
+
     /// Locks the matching items' hot rows until the session is dropped.
     pub async fn lock_items(&self, pattern: &str) -> Session {
         let mut session = self.session().await;
@@ -82,7 +105,7 @@ pub enum Session {
 }
 
 impl Session {
-    async fn open(url: &str) -> Self {
+    pub async fn open(url: &str) -> Self {
         if let Some(path) = url.strip_prefix("sqlite://") {
             Self::Sqlite(rusqlite::Connection::open(path).unwrap())
         } else if url.starts_with("mysql") {

@@ -5,6 +5,7 @@ mod buyer;
 mod client;
 mod database;
 mod proxy;
+mod servers;
 mod shop;
 mod traffic;
 
@@ -13,8 +14,9 @@ use std::time::Duration;
 pub use browser::{Browser, ENTER};
 pub use buyer::{public_item, solve, token};
 pub use client::{ADMIN_KEY, API_KEY, Client, TOKEN_SECRET, item_path, tally};
-pub use database::{Database, Engine};
+pub use database::{Database, Engine, Session};
 pub use proxy::{Cut, Link, Proxy};
+pub use servers::Servers;
 pub use shop::{Instance, Output, Shop, signal};
 pub use traffic::Traffic;
 

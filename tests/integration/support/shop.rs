@@ -47,11 +47,11 @@ impl Shop {
     }
 
     pub async fn across(normal: Engine, hot: Engine) -> Self {
-        let shop = Self {
-            normal: Database::new(normal).await,
-            hot: Database::new(hot).await,
-            folder: TempDir::new().unwrap(),
-        };
+        Self::over(Database::new(normal).await, Database::new(hot).await)
+    }
+
+    pub fn over(normal: Database, hot: Database) -> Self {
+        let shop = Self { normal, hot, folder: TempDir::new().unwrap() };
         shop.configure("");
         shop
     }
@@ -106,6 +106,11 @@ impl Shop {
 
     pub async fn start(&self) -> Instance {
         Instance::start(self.command(env!("CARGO_BIN_EXE_hotrow")).args(["serve", "--listen", "127.0.0.1:0"])).await
+    }
+
+    /// Why `hotrow serve` does not start.
+    pub async fn refusal(&self) -> String {
+        self.hotrow(&["serve", "--listen", "127.0.0.1:0"]).await.exits(2).stderr
     }
 
     /// The stores, opened in this process.

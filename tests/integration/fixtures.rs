@@ -1,0 +1,57 @@
+//! Stores as earlier releases left them, which every later one must open whole. Never edit a fixture:
+//! a new schema version adds a folder.
+
+use serde_json::{Value, json};
+
+use crate::support::{Engine, Shop, item_path, on_every_engine};
+
+on_every_engine!(schema_version_1_opens_whole);
+
+/// Whether `now` says all that `then` said. A later release may add fields.
+fn covers(now: &Value, then: &Value) -> bool {
+    match (now, then) {
+        (_, Value::Object(fields)) => fields.iter().all(|(name, field)| covers(&now[name], field)),
+        (Value::Array(now), Value::Array(then)) => {
+            now.len() == then.len() && now.iter().zip(then).all(|(now, then)| covers(now, then))
+        }
+        _ => now == then,
+    }
+}
+
+async fn schema_version_1_opens_whole(engine: Engine) {
+    let folder = format!("{}/tests/fixtures/1/{}", env!("CARGO_MANIFEST_DIR"), format!("{engine:?}").to_lowercase());
+    let read = |name| std::fs::read_to_string(format!("{folder}/{name}")).unwrap();
+    let shop = Shop::on(engine).await;
+    for (store, rows) in [(&shop.normal, "normal.sql"), (&shop.hot, "hot.sql")] {
+        store.run_script(&read("schema.sql")).await;
+        store.run_script(&read(rows)).await;
+    }
+    let api = shop.start().await;
+    shop.audit().await;
+    shop.migrator(&["verify"]).await.exits(0);
+
+    // What the release that wrote the stores answered, by path.
+    let answers: serde_json::Map<_, _> = serde_json::from_str(&read("answers.json")).unwrap();
+    for (path, then) in &answers {
+        let now = api.get(path).await.expect("200");
+        assert!(covers(&now.json, then), "{path} was {then} and is {}", now.text());
+    }
+
+    for (item, store, elsewhere) in [("stayed", "normal", "hot"), ("moved", "hot", "normal")] {
+        assert_eq!(answers[&item_path(item)]["store"], store);
+        let orders = answers[&(item_path(item) + "/orders")]["data"].as_array().unwrap();
+        // Each buyer is named after the state of their order.
+        for status in ["reserved", "confirmed", "cancelled", "expired", "refunded"] {
+            let (replay, order) = (api.buy(item, status).await, orders.iter().find(|it| it["buyer"] == status));
+            assert_eq!(replay.header("idempotent-replayed"), Some("true"));
+            assert!(replay["status"] == status && covers(&replay.json, order.unwrap()), "{}", replay.text());
+        }
+        let restock = api.adjust(item, "restock", json!({"delta": 5, "reason": "found more"})).await;
+        assert_eq!(restock.header("idempotent-replayed"), Some("true"));
+        api.place(item, "again", json!({"buyer": "confirmed"})).await.expect("limit_reached");
+        api.buy(item, "newcomer").await.expect("201");
+        shop.migrator(&["move", item, "--to", elsewhere]).await.exits(0);
+        assert_eq!(api.counts(item).await, [12, 2, 1]);
+    }
+    shop.audit().await;
+}

@@ -1,0 +1,91 @@
+//! The whole product with only the rights in `sql/*/roles.sql` and `grants.sql`, also behind PgBouncer.
+
+use serde_json::json;
+
+use crate::support::{Database, Engine, Servers, Session, Shop, Traffic, assert_mentions, eventually, on_engines};
+
+on_engines!(postgres Postgres, mysql Mysql; [the_shipped_grants_suffice]);
+
+const ROLES: [&str; 3] = ["owner", "service", "migrator"];
+
+async fn the_shipped_grants_suffice(engine: Engine) {
+    run_with_least_rights(&Shop::on(engine).await, &engine.server_url()).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn everything_works_behind_pgbouncer_in_transaction_mode() {
+    let shop = Shop::on(Engine::Postgres).await;
+    let users = [&shop.normal, &shop.hot].map(|store| ROLES.map(|role| format!("{}_{role}", store.name)).join(" "));
+    let mut servers = Servers::start(&format!("start_pgbouncer {}", users.join(" ")));
+    let pooler = servers.variable("PGBOUNCER_URL");
+    run_with_least_rights(&shop, &pooler).await;
+    let limit = "SELECT setting FROM pg_settings WHERE name = 'statement_timeout'";
+    assert_eq!(Session::open(&url(&shop.hot, &pooler, "service")).await.number(limit).await, 4000);
+}
+
+/// A shipped script, with this store's names for the schema and the roles.
+fn script(store: &Database, name: &str) -> String {
+    let dialect = format!("{:?}", store.engine).to_lowercase();
+    let text = std::fs::read_to_string(format!("{}/sql/{dialect}/{name}.sql", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let endings = ["_owner", "_service", "_migrator", " ", ";", "."];
+    endings.iter().fold(text, |text, end| text.replace(&format!("hotrow{end}"), &format!("{}{end}", store.name)))
+}
+
+fn url(store: &Database, server: &str, role: &str) -> String {
+    let name = &store.name;
+    match store.engine {
+        Engine::Postgres => server.replace("postgres@", &format!("{name}_{role}@")),
+        _ => store.url.replace("root@", &format!("{name}_{role}:secret@")),
+    }
+}
+
+async fn run_with_least_rights(shop: &Shop, server: &str) {
+    let stores = [&shop.normal, &shop.hot];
+    let act_as = |role| shop.configure_urls(&url(&shop.normal, server, role), &url(&shop.hot, server, role), "");
+    for store in stores {
+        store.run(&format!("DROP SCHEMA {}; {}", store.name, script(store, "roles"))).await;
+        for role in ROLES.iter().filter(|_| store.engine == Engine::Mysql) {
+            store.run(&format!("ALTER USER {}_{role} IDENTIFIED BY 'secret' ACCOUNT UNLOCK", store.name)).await;
+        }
+    }
+    act_as("owner");
+    shop.hotrow(&["schema", "apply"]).await.exits(0);
+    for store in stores {
+        store.run(&script(store, "grants")).await;
+    }
+
+    act_as("service");
+    let (api, other) = (shop.start().await, shop.start().await);
+    for title in ["Old", "New"] {
+        let sheet = format!("id,stock,hold_seconds,title,store\na,1000000,3600,{title},normal\nb,1,1,{title},hot\n");
+        std::fs::write(shop.folder.path().join("items.csv"), sheet).unwrap();
+        shop.hotrow(&["items", "import", "items.csv"]).await.exits(0);
+    }
+    assert_mentions(&shop.hotrow(&["items", "export"]).await.exits(0).stdout, &["New"]);
+    api.buy("b", "forgetful").await.expect("201");
+    let traffic = Traffic::start("a", &[&api, &other]);
+    traffic.await_sales().await;
+
+    act_as("migrator");
+    for command in ["move a --to hot", "move a --to normal", "pin a", "status", "unpin a", "verify"] {
+        shop.migrator(&command.split(' ').collect::<Vec<_>>()).await.exits(0);
+        traffic.await_sales().await;
+    }
+    assert_eq!(traffic.finish(&api).await, [""; 0]);
+    eventually("the hold expires", async || api.counts("b").await == [1, 0, 0]).await;
+    api.patch("b", json!({"price": 5})).await.expect("200");
+    act_as("service");
+    shop.audit().await;
+    assert!(!api.log().contains("denied"), "{}", api.log());
+
+    let mut service = Session::open(&url(&shop.normal, server, "service")).await;
+    for sql in [
+        "DELETE FROM hotrow_orders",
+        "TRUNCATE hotrow_orders",
+        "UPDATE hotrow_orders SET quantity = 2",
+        "DELETE FROM hotrow_ledger",
+        "UPDATE hotrow_ledger SET sold = 0",
+    ] {
+        assert_mentions(&service.try_run(sql).await.expect_err(sql), &["denied"]);
+    }
+}
