@@ -69,24 +69,39 @@ impl Follower {
         progress: &mut Progress,
         summary: &mut Summary,
     ) -> Result<()> {
+        let (source, original) = survey.at(&link.source);
+        // No heartbeat may lengthen a freeze.
+        if original.item.placement.role != Role::Active {
+            return self.work(survey, link, progress, summary).await;
+        }
+        let added = self.pacer.steer(source, original).await?;
+        progress.total += added * u64::from(progress.stage == Stage::Copying);
+        progress.pace = self.pacer.pace();
+        summary.slowed_sale |= progress.pace.is_some();
+        if self.rest().await {
+            return Ok(());
+        }
+        let heartbeats = self.pacer.keep_alive(source, original);
+        tokio::select! {
+            worked = self.work(survey, link, progress, summary) => worked,
+            never = heartbeats => match never {},
+        }
+    }
+
+    async fn work(
+        &mut self,
+        survey: &Survey,
+        link: &Link,
+        progress: &mut Progress,
+        summary: &mut Summary,
+    ) -> Result<()> {
         let ((source, original), (target, copy)) = (survey.at(&link.source), survey.at(&link.target));
         if self.epoch != Some(link.epoch) {
             let count = async |store: &Store| store.count_orders(copy.item.number).await.map_err(at(store));
-            *progress =
-                Progress { stage: Stage::Copying, done: count(target).await?, total: count(source).await?, pace: None };
-            (self.epoch, self.comparison, self.is_close) = (Some(link.epoch), Comparison::default(), false);
-            self.checked_through = None;
-        }
-        let is_selling = original.item.placement.role == Role::Active;
-        if is_selling {
-            let added = self.pacer.steer(source, original).await?;
-            progress.total += added * u64::from(progress.stage == Stage::Copying);
-            progress.pace = self.pacer.pace();
-            summary.slowed_sale |= progress.pace.is_some();
-        }
-
-        if is_selling && self.rest().await {
-            return Ok(());
+            (progress.stage, progress.done, progress.total) =
+                (Stage::Copying, count(target).await?, count(source).await?);
+            (self.epoch, self.comparison) = (Some(link.epoch), Comparison::default());
+            (self.is_close, self.checked_through) = (false, None);
         }
 
         let started = Instant::now();

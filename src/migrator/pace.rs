@@ -1,5 +1,6 @@
 //! Slows a sale that writes nearly as fast as the copy can follow, so that a move always ends.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,11 +28,12 @@ pub(super) struct Pacer {
     copy_rate: Option<f64>,
     sale_rate: f64,
     pace: Option<f64>,
+    pace_per_instance: Option<i64>,
 }
 
 impl Pacer {
     pub fn new(stores: Arc<Stores>) -> Self {
-        Self { stores, last: None, copy_rate: None, sale_rate: 0.0, pace: None }
+        Self { stores, last: None, copy_rate: None, sale_rate: 0.0, pace: None, pace_per_instance: None }
     }
 
     pub fn pace(&self) -> Option<u64> {
@@ -66,14 +68,31 @@ impl Pacer {
 
         let must_slow = |copy_rate: &f64| self.pace.is_some() || self.sale_rate > SHARE_TOLERATED * copy_rate;
         self.pace = self.copy_rate.filter(must_slow).map(|copy_rate| SHARE_GRANTED * copy_rate);
-        let mut per_instance = None;
         if let Some(pace) = self.pace {
             // With `normal` down the sale gets more than its share, and the move takes longer.
             let reports = self.stores.normal().reports().await.unwrap_or_default();
             let selling = reports.iter().filter(|(report, _)| report.hottest.iter().any(|heat| heat.item == item.id));
-            per_instance = Some(pace as i64 / selling.count().max(1) as i64);
+            self.pace_per_instance = Some(pace as i64 / selling.count().max(1) as i64);
         }
-        source.transition(item.number, &item.placement.heartbeat(*now, per_instance)).await.map_err(at(source))?;
+        source
+            .transition(item.number, &item.placement.heartbeat(*now, self.pace_per_instance))
+            .await
+            .map_err(at(source))?;
         Ok(added as u64)
+    }
+
+    /// Repeats the last heartbeat until dropped, for a step that outlasts the lease.
+    pub fn keep_alive<'a>(
+        &self,
+        source: &'a Store,
+        Snapshot { item, now, .. }: &'a Snapshot,
+    ) -> impl Future<Output = Infallible> + use<'a> {
+        let (started, pace) = (Instant::now(), self.pace_per_instance);
+        async move {
+            loop {
+                tokio::time::sleep(HEARTBEAT_EVERY * 2).await;
+                drop(source.transition(item.number, &item.placement.heartbeat(*now + started.elapsed(), pace)).await);
+            }
+        }
     }
 }

@@ -3,6 +3,7 @@
 mod alerts;
 mod audit;
 mod bad_input;
+mod bench;
 mod buyers;
 mod catalogue;
 mod connections;

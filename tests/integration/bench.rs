@@ -1,0 +1,27 @@
+//! `hotrow-bench`, for correctness only. It exits 0 only if what was acknowledged is what is stored.
+
+use crate::support::{Engine, Output, Shop, assert_mentions};
+
+const BENCH: &str = env!("CARGO_BIN_EXE_hotrow-bench");
+
+#[tokio::test]
+async fn a_hundred_thousand_buyers_race_for_five_thousand_units() {
+    let (shop, api) = Shop::open(Engine::Postgres).await;
+    Output::of(shop.command(BENCH).args(["run", "--url", &format!("http://{}", api.address)])).await.exits(0);
+    let items = api.pages("/v1/items", 9).await;
+    assert_eq!(api.counts(items[0]["id"].as_str().unwrap()).await, [0, 0, 5000]);
+    assert_eq!(api.metric(r#"requests_total{route="place_order",outcome="sold_out"}"#).await, 95_000.0);
+    shop.audit().await;
+}
+
+#[tokio::test]
+async fn every_workload_reconciles_and_the_unguarded_peer_is_caught() {
+    let shop = Shop::on(Engine::Sqlite).await;
+    let redis = std::env::var("REDIS_URL").expect("this test needs Redis: start it with tests/run");
+    let mut compare = shop.command(BENCH);
+    compare.env_remove("HOTROW_CONFIG").args(["compare", "--brief", "--json", "report.json", "--html", "report.html"]);
+    let report =
+        Output::of(compare.args(["--database", &Engine::Postgres.server_url(), "--redis", &redis])).await.exits(0);
+    assert_mentions(&report.stdout, &["units were oversold", "ids match", "redis-stream", "move-large"]);
+    assert_mentions(&std::fs::read_to_string(shop.folder.path().join("report.html")).unwrap(), &["<svg"]);
+}
