@@ -54,7 +54,9 @@ impl<Request: Send + 'static, Answer: Send + 'static> Convoy<Request, Answer> {
                 return Err(StoreError::Unavailable("too many statements are waiting".into()));
             }
             state.waiting.push_back((request, sender));
-            if state.drivers == 0 || (state.waiting.len() % RIDERS_MAX == 0 && state.drivers < self.drivers_max) {
+            if state.drivers == 0
+                || (state.waiting.len().is_multiple_of(RIDERS_MAX) && state.drivers < self.drivers_max)
+            {
                 state.drivers += 1;
                 tokio::spawn(self.clone().drive());
             }
