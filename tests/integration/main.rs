@@ -5,6 +5,7 @@ mod audit;
 mod bad_input;
 mod bench;
 mod buyers;
+mod campaign;
 mod catalogue;
 mod connections;
 mod feed;

@@ -106,15 +106,19 @@ pub enum Session {
 
 impl Session {
     pub async fn open(url: &str) -> Self {
-        if let Some(path) = url.strip_prefix("sqlite://") {
-            Self::Sqlite(rusqlite::Connection::open(path).unwrap())
+        Self::try_open(url).await.unwrap()
+    }
+
+    pub async fn try_open(url: &str) -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
+        Ok(if let Some(path) = url.strip_prefix("sqlite://") {
+            Self::Sqlite(rusqlite::Connection::open(path)?)
         } else if url.starts_with("mysql") {
-            Self::Mysql(mysql_async::Conn::from_url(url).await.unwrap())
+            Self::Mysql(mysql_async::Conn::from_url(url).await?)
         } else {
-            let (client, connection) = tokio_postgres::connect(url, NoTls).await.unwrap();
+            let (client, connection) = tokio_postgres::connect(url, NoTls).await?;
             tokio::spawn(connection);
             Self::Postgres(client)
-        }
+        })
     }
 
     pub async fn try_run(&mut self, sql: &str) -> Result<(), String> {

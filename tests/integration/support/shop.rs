@@ -138,19 +138,24 @@ impl Deref for Instance {
 
 impl Instance {
     pub async fn start(command: &mut Command) -> Self {
+        Self::try_start(command).await.unwrap_or_else(|log| panic!("the instance ended:\n{log}"))
+    }
+
+    /// Gives the log of an instance that ends before it listens.
+    pub async fn try_start(command: &mut Command) -> Result<Self, String> {
         let log = NamedTempFile::new().unwrap();
         let mut process =
             command.stdout(Stdio::null()).stderr(log.reopen().unwrap()).kill_on_drop(true).spawn().unwrap();
         let mut address = None;
         eventually("the instance listens", async || {
             let text = fs::read_to_string(&log).unwrap();
-            assert!(process.try_wait().unwrap().is_none(), "the instance ended:\n{text}");
             let line = text.split_inclusive('\n').find(|line| line.contains("listening") && line.ends_with('\n'));
             address = line.and_then(|line| line.split([' ', '=', '"']).find_map(|word| word.parse().ok()));
-            address.is_some()
+            address.is_some() || process.try_wait().unwrap().is_some()
         })
         .await;
-        Self { client: Client::new(address.unwrap(), false), process, log }
+        let address = address.ok_or_else(|| fs::read_to_string(&log).unwrap())?;
+        Ok(Self { client: Client::new(address, false), process, log })
     }
 
     pub fn log(&self) -> String {

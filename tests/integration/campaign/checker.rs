@@ -1,0 +1,217 @@
+//! Holds one item's history against its rows. It shares no rule with the code under test.
+
+use std::ops::RangeInclusive;
+
+use foldhash::{HashMap, HashSet};
+use hotrow::domain::{Counters, Event, Status};
+
+use super::history::{Ask, Evidence, OrderRow, PER_BUYER_LIMIT, RESTOCK_UNITS, Record, Reply, Time};
+
+const EXAMPLES_MAX: usize = 5;
+
+/// A few examples for each broken promise, with the promise's number.
+#[derive(Debug, Default)]
+pub struct Findings(pub Vec<(u8, String)>);
+
+macro_rules! require {
+    ($findings:expr, $promise:literal, $holds:expr, $($finding:tt)+) => {
+        if !$holds && $findings.0.iter().filter(|(promise, _)| *promise == $promise).count() < EXAMPLES_MAX {
+            $findings.0.push(($promise, format!($($finding)+)));
+        }
+    };
+}
+
+/// Where the ledger has a write.
+#[derive(Clone, Copy)]
+struct Write {
+    version: usize,
+    /// Counts the ledger's events.
+    position: usize,
+    order: Option<OrderRow>,
+    /// When the first request that may have caused it was sent.
+    asked: Time,
+}
+
+/// The ledger, replayed.
+#[derive(Default)]
+struct Story {
+    writes: HashMap<Ask, Write>,
+    /// For each buyer, the versions through which each order held its unit.
+    holdings: HashMap<u64, Vec<RangeInclusive<usize>>>,
+    /// The versions at which nothing was available.
+    sold_out: Vec<usize>,
+}
+
+pub fn check(evidence: &Evidence) -> Findings {
+    let mut findings = Findings::default();
+    require!(findings, 6, evidence.owners == 1, "{} stores own the item", evidence.owners);
+    let is_gapless = evidence.ledger.iter().map(|entry| entry.version).eq(1..=evidence.version);
+    require!(findings, 6, is_gapless, "the ledger is not the versions 1 to {}", evidence.version);
+
+    let rows: HashMap<_, _> = evidence.orders.iter().map(|order| (order.id, *order)).collect();
+    check_counters(evidence, &mut findings);
+    let mut story = replay(evidence, &rows, &mut findings);
+    let timeline = check_successes(evidence, &rows, &mut story, &mut findings);
+    for record in &evidence.records {
+        check_refusal(record, &rows, &story, &timeline, &mut findings);
+    }
+    for span in &evidence.bystander {
+        let is_within = |record: &Record| span.start <= record.sent && record.answered <= span.end && record.is_sale();
+        require!(findings, 7, evidence.records.iter().any(is_within), "no sale during another's fault at {span:?}");
+    }
+    findings
+}
+
+fn check_counters(evidence: &Evidence, findings: &mut Findings) {
+    let count = |status| evidence.orders.iter().filter(|order| order.status == status).count() as i64;
+    let (reserved, sold) = (count(Status::Reserved), count(Status::Confirmed));
+    let stock = evidence.first_stock + RESTOCK_UNITS * evidence.restocks.len() as i64;
+    let (due, stored) = (Counters { available: stock - reserved - sold, reserved, sold }, evidence.counters);
+    require!(findings, 1, due == stored && due.available >= 0, "the rows make {due:?}, the item says {stored:?}");
+}
+
+fn replay(evidence: &Evidence, rows: &HashMap<i64, OrderRow>, findings: &mut Findings) -> Story {
+    let (mut story, mut available, mut position) = (Story::default(), evidence.first_stock, 0);
+    let mut lives = HashMap::<i64, (Status, RangeInclusive<usize>)>::default();
+    for (entry, version) in evidence.ledger.iter().zip(1..) {
+        let mut write = |ask, order, findings: &mut Findings| {
+            position += 1;
+            let is_new = story.writes.insert(ask, Write { version, position, order, asked: Time::MAX }).is_none();
+            require!(findings, 3, is_new, "{ask:?} was written twice");
+        };
+        for event in &entry.events {
+            if let Event::Adjusted { key, delta } = event {
+                available += delta.get();
+                write(Ask::Restock(key.as_str().parse().unwrap()), None, findings);
+            }
+        }
+        for (event, id) in entry.orders() {
+            let (id, status, row) = (id.0, event.status(), rows.get(&id.0).copied());
+            let Some((before, span)) = lives.get_mut(&id) else {
+                lives.insert(id, (status, version..=usize::MAX));
+                available -= 1;
+                require!(findings, 2, row.is_some(), "order {id} is in the ledger and has no row");
+                row.inspect(|row| write(Ask::Order { buyer: row.buyer, key: row.key }, Some(*row), findings));
+                continue;
+            };
+            require!(findings, 5, *before == Status::Reserved, "order {id} went from {before} to {status}");
+            *before = status;
+            if matches!(status, Status::Cancelled | Status::Expired) {
+                (available, *span) = (available + 1, *span.start()..=version - 1);
+            }
+            match status {
+                Status::Confirmed => write(Ask::Confirm(id), row, findings),
+                Status::Cancelled => write(Ask::Cancel(id), row, findings),
+                _ => {}
+            }
+        }
+        require!(findings, 1, available >= 0, "{available} units were available at version {version}");
+        story.sold_out.extend((available == 0).then_some(version));
+    }
+    require!(findings, 1, available == evidence.counters.available, "the ledger leaves {available} units");
+
+    for row in &evidence.orders {
+        let life = lives.get(&row.id);
+        require!(findings, 5, life.is_some_and(|life| life.0 == row.status), "{row:?}, but the ledger has {life:?}");
+        story.holdings.entry(row.buyer).or_default().extend(life.map(|life| life.1.clone()));
+    }
+    for (buyer, spans) in &story.holdings {
+        let is_within = spans.iter().all(|span| held_at(spans, *span.start()) <= PER_BUYER_LIMIT);
+        require!(findings, 1, is_within, "buyer {buyer} went past the limit");
+    }
+    story
+}
+
+fn held_at(spans: &[RangeInclusive<usize>], version: usize) -> usize {
+    spans.iter().filter(|span| span.contains(&version)).count()
+}
+
+/// For each version, bounds on the moment of its commit. They come from the clients' clock, which no fault steps.
+struct Timeline {
+    not_before: Vec<Time>,
+    not_after: Vec<Time>,
+}
+
+impl Timeline {
+    /// The versions that may have been the latest while the request was in flight.
+    fn during(&self, record: &Record) -> RangeInclusive<usize> {
+        let first = self.not_after.partition_point(|time| *time < record.sent).saturating_sub(1);
+        first..=self.not_before.partition_point(|time| *time <= record.answered) - 1
+    }
+}
+
+fn check_successes(
+    evidence: &Evidence,
+    rows: &HashMap<i64, OrderRow>,
+    story: &mut Story,
+    findings: &mut Findings,
+) -> Timeline {
+    let versions = evidence.ledger.len() + 1;
+    let (mut not_before, mut not_after) = (vec![0; versions], vec![Time::MAX; versions]);
+    let restocks: HashSet<_> = evidence.restocks.iter().collect();
+    let mut ahead_in_bulk = 0;
+    for record in &evidence.records {
+        if !record.follows {
+            ahead_in_bulk = 0;
+        }
+        if !matches!(record.reply, Reply::Done { .. } | Reply::Unknown) {
+            continue;
+        }
+        let mut write = story.writes.get_mut(&record.ask);
+        write.iter_mut().for_each(|write| write.asked = write.asked.min(record.sent));
+        let Reply::Done { id, .. } = record.reply else { continue };
+        let is_stored = match record.ask {
+            Ask::Restock(key) => restocks.contains(&key),
+            _ => rows.contains_key(&id),
+        };
+        require!(findings, 2, is_stored && write.is_some(), "{record:?} is not stored");
+        let Some(write) = write else { continue };
+        require!(findings, 3, write.order.is_none_or(|row| row.id == id), "{record:?} is stored as {:?}", write.order);
+        require!(findings, 8, write.position > ahead_in_bulk, "{record:?} overtook the order before it");
+        ahead_in_bulk = write.position;
+        not_after[write.version] = not_after[write.version].min(record.answered);
+    }
+    for (ask, write) in &story.writes {
+        require!(findings, 4, write.asked < Time::MAX, "{ask:?} is stored, though it was refused or never sent");
+        not_before[write.version] = not_before[write.version].max(write.asked);
+    }
+    for version in 1..versions {
+        not_before[version] = not_before[version].max(not_before[version - 1]);
+        not_after[versions - version - 1] = not_after[versions - version - 1].min(not_after[versions - version]);
+    }
+    let crossed = (0..versions).find(|version| not_before[*version] > not_after[*version]);
+    require!(findings, 2, crossed.is_none(), "version {crossed:?} was acknowledged before it can have been committed");
+    Timeline { not_before, not_after }
+}
+
+/// A refusal is true if some version that the request may have met bears it out.
+fn check_refusal(
+    record: &Record,
+    rows: &HashMap<i64, OrderRow>,
+    story: &Story,
+    timeline: &Timeline,
+    findings: &mut Findings,
+) {
+    let is_true = match (record.ask, record.reply) {
+        (_, Reply::Done { .. } | Reply::Unknown | Reply::NothingWritten) => true,
+        (Ask::Order { buyer, .. }, Reply::SoldOut | Reply::LimitReached) => {
+            let (first, last) = timeline.during(record).into_inner();
+            let existed = story.writes.get(&record.ask).is_some_and(|write| write.version <= first);
+            require!(findings, 3, !existed, "{record:?} was refused, though its order existed");
+            if record.reply == Reply::SoldOut {
+                let next = story.sold_out.get(story.sold_out.partition_point(|version| *version < first));
+                next.is_some_and(|version| *version <= last)
+            } else {
+                let spans = story.holdings.get(&buyer).map_or(&[][..], Vec::as_slice);
+                let mut peaks = spans.iter().map(|span| first.max(*span.start()));
+                peaks.any(|version| version <= last && held_at(spans, version) >= PER_BUYER_LIMIT)
+            }
+        }
+        // The campaign refunds nothing, so each of these states is final.
+        (Ask::Confirm(id) | Ask::Cancel(id), Reply::OrderIs(status)) => {
+            rows.get(&id).is_some_and(|row| row.status == status)
+        }
+        _ => false,
+    };
+    require!(findings, 4, is_true, "nothing in versions {:?} bears out {record:?}", timeline.during(record));
+}

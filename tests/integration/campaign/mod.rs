@@ -1,0 +1,250 @@
+//! A sale on several instances and two engines while everything around it fails. See `docs/reliability.md`.
+
+mod checker;
+mod clients;
+mod faults;
+mod history;
+mod machines;
+mod planted;
+
+use std::collections::{BTreeMap, HashSet};
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use serde_json::json;
+
+use crate::support::{Client, Database, Engine, Link, Output, Proxy, Shop, eventually};
+use faults::{Fleet, Site, StoreFault};
+use history::{Evidence, PER_BUYER_LIMIT, Reply, Time, seconds};
+use machines::{Clock, Server};
+
+const INSTANCES: usize = 3;
+const STORES: [&str; 2] = ["normal", "hot"];
+/// The steady items have ample stock and stay in one store each. The scarce ones have holds, sell out and move.
+const ITEMS: [&str; 4] = ["steady-normal", "steady-hot", "scarce-a", "scarce-b"];
+const STEADY_ITEMS: usize = STORES.len();
+/// Clients that race, retry and restock. Those beyond them are a crowd of new buyers.
+const BUSY_CLIENTS: u64 = 5 * ITEMS.len() as u64;
+
+struct Size {
+    seed: u64,
+    faults: u64,
+    requests: u64,
+    clients: u64,
+}
+
+impl Size {
+    fn from_environment() -> Self {
+        let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().expect(name));
+        Self {
+            seed: number("CAMPAIGN_SEED", 1),
+            faults: number("CAMPAIGN_FAULTS", 50),
+            requests: number("CAMPAIGN_REQUESTS", 5000),
+            clients: number("CAMPAIGN_CLIENTS", 40),
+        }
+    }
+
+    fn program(&self, name: &str) -> String {
+        let built = Path::new(env!("CARGO_BIN_EXE_hotrow")).parent().unwrap();
+        let folder = std::env::var_os("HOTROW_PROGRAMS").map_or(built.into(), |it| std::path::absolute(it).unwrap());
+        folder.join(name).display().to_string()
+    }
+
+    /// Each schedule draws from its own stream, so that the timing of one does not change another.
+    fn random(&self, stream: u64) -> StdRng {
+        StdRng::seed_from_u64(!(self.seed << 16 | stream))
+    }
+}
+
+/// What the clients and the faults share.
+struct Stage {
+    size: Size,
+    began: Instant,
+    addresses: Mutex<[Option<SocketAddr>; INSTANCES]>,
+    closed: AtomicBool,
+    requests: AtomicU64,
+    moves: AtomicU64,
+    last_sale_sent: [AtomicU64; ITEMS.len()],
+    /// By kind. A store's fault has the time from its end to that store's next sale.
+    faults: Mutex<BTreeMap<&'static str, Vec<Option<Time>>>>,
+}
+
+impl Stage {
+    fn now(&self) -> Time {
+        self.began.elapsed().as_micros() as Time
+    }
+
+    fn note(&self, fault: &'static str, resumed_after: Option<Time>) {
+        self.faults.lock().entry(fault).or_default().push(resumed_after);
+        let count = self.fault_count();
+        if count.is_multiple_of(50) {
+            println!("{:.0} s: {count} faults, {} requests", seconds(self.now()), self.requests.load(Relaxed));
+        }
+    }
+
+    fn fault_count(&self) -> u64 {
+        self.faults.lock().values().map(|faults| faults.len() as u64).sum()
+    }
+
+    fn has_had_enough(&self) -> bool {
+        self.fault_count() >= self.size.faults
+            && self.requests.load(Relaxed) >= self.size.requests
+            && self.faults.lock().contains_key("migrator_killed")
+    }
+
+    /// Returns once an order that was sent after this time has been placed.
+    async fn await_sale(&self, item: usize, after: Time) {
+        let what = format!("{} sells again", ITEMS[item]);
+        eventually(&what, async || self.last_sale_sent[item].load(Relaxed) > after).await;
+    }
+}
+
+/// Sends the clients home, also when the campaign fails.
+struct Closing(Arc<Stage>);
+
+impl Drop for Closing {
+    fn drop(&mut self) {
+        self.0.closed.store(true, Relaxed);
+    }
+}
+
+#[tokio::test]
+async fn the_promises_hold_under_faults() {
+    let (mut postgres, mut mariadb) = tokio::join!(Server::start("postgres"), Server::start("mariadb"));
+    let shop = Shop {
+        normal: Database::at(Engine::Postgres, &postgres.url).await,
+        hot: Database::at(Engine::Mysql, &mariadb.url).await,
+        folder: tempfile::TempDir::new().unwrap(),
+    };
+    let stage = Arc::new(Stage {
+        size: Size::from_environment(),
+        began: Instant::now(),
+        addresses: Mutex::default(),
+        closed: AtomicBool::default(),
+        requests: AtomicU64::default(),
+        moves: AtomicU64::default(),
+        last_sale_sent: Default::default(),
+        faults: Mutex::default(),
+    });
+    println!("CAMPAIGN_SEED={}", stage.size.seed);
+    let mut evidence = sell(&stage, &shop, [&mut postgres, &mut mariadb]).await;
+
+    shop.configure("");
+    let stores = shop.stores().await;
+    for (evidence, item) in evidence.iter_mut().zip(ITEMS) {
+        evidence.add_rows(&stores, item).await;
+    }
+    report(&stage, &evidence);
+    let findings = std::thread::scope(|scope| {
+        let checks = evidence.each_ref().map(|evidence| scope.spawn(|| checker::check(evidence)));
+        checks.map(|check| check.join().unwrap().0)
+    });
+    assert!(findings.iter().all(Vec::is_empty), "broken promises, for {ITEMS:?}: {findings:#?}");
+    let mut ids = HashSet::new();
+    assert!(evidence.iter().flat_map(|it| &it.orders).all(|order| ids.insert(order.id)), "an order id was used twice");
+    Output::of(shop.command(&stage.size.program("hotrow")).arg("audit")).await.exits(0);
+    // A campaign in which these never happen proves little.
+    for reply in [Reply::SoldOut, Reply::LimitReached, Reply::NothingWritten, Reply::Unknown] {
+        assert!(evidence.iter().flat_map(|it| &it.records).any(|record| record.reply == reply), "no {reply:?}");
+    }
+    println!("The promises held. Checked after {:.0} s.", seconds(stage.now()));
+}
+
+/// Returns the clients' side of the evidence, with nothing left running that could write.
+async fn sell(stage: &Arc<Stage>, shop: &Shop, [postgres, mariadb]: [&mut Server; 2]) -> [Evidence; ITEMS.len()] {
+    let (proxies, clock) = ([Proxy::to(&shop.normal.url).await, Proxy::to(&shop.hot.url).await], Clock::new());
+    shop.configure_urls(&proxies[0].url, &proxies[1].url, "");
+    let mut fleet = Fleet { shop, clock: &clock, instances: Default::default() };
+    for slot in 0..INSTANCES {
+        fleet.start(stage, slot).await;
+    }
+    create_items(fleet.instances[0].as_ref().unwrap()).await;
+    let closing = Closing(stage.clone());
+    let clients: Vec<_> = (0..stage.size.clients)
+        .map(|number| {
+            let (stage, index) = (stage.clone(), number as usize);
+            let is_crowd = number >= BUSY_CLIENTS;
+            // A tenth of the crowd may always buy, which keeps the rows to check in the hundreds of thousands.
+            let first = if is_crowd && !index.is_multiple_of(5) { STEADY_ITEMS } else { 0 };
+            let item = first + index % (ITEMS.len() - first);
+            (item, std::thread::spawn(move || clients::shop(&stage, number, item, is_crowd)))
+        })
+        .collect();
+
+    let mut evidence: [Evidence; ITEMS.len()] = Default::default();
+    let mut normal = Site { index: 0, server: postgres, proxy: &proxies[0], database: &shop.normal };
+    let mut hot = Site { index: 1, server: mariadb, proxy: &proxies[1], database: &shop.hot };
+    for site in [&mut normal, &mut hot] {
+        stage.await_sale(1 - site.index, 0).await;
+        for fault in [StoreFault::LinkSilent, StoreFault::HotRowLocked] {
+            evidence[1 - site.index].bystander.push(faults::alone(stage, site, fault).await);
+        }
+    }
+    tokio::join!(
+        normal.torment(stage, stage.size.random(0)),
+        hot.torment(stage, stage.size.random(1)),
+        fleet.torment(stage, stage.size.random(2)),
+        faults::step_instances_clock(stage, &clock, stage.size.random(3)),
+        faults::move_items(stage, shop, stage.size.random(4)),
+    );
+
+    drop(closing);
+    println!("The sale closed after {:.0} s.", seconds(stage.now()));
+    eventually("the clients have their answers", async || clients.iter().all(|(_, it)| it.is_finished())).await;
+    for (item, client) in clients {
+        evidence[item].records.append(&mut client.join().unwrap());
+    }
+    for slot in 0..INSTANCES {
+        fleet.kill(stage, slot).await;
+    }
+    // A commit that is under way outlives its connection, but not its server.
+    proxies.iter().for_each(|proxy| proxy.set(Link::Down));
+    tokio::time::sleep(Duration::from_millis(50)).await;
+    let restart = async |server: &mut Server| {
+        server.tell("kill").await;
+        server.revive().await;
+    };
+    tokio::join!(restart(normal.server), restart(hot.server));
+    evidence
+}
+
+async fn create_items(api: &Client) {
+    for (index, id) in ITEMS.iter().enumerate() {
+        let (stock, hold_seconds) = if index < STEADY_ITEMS { (1_000_000_000, None) } else { (20, Some(1)) };
+        let store = STORES[index % STORES.len()];
+        api.create(json!({
+            "id": id, "store": store, "stock": stock, "hold_seconds": hold_seconds, "per_buyer_limit": PER_BUYER_LIMIT
+        }))
+        .await;
+    }
+}
+
+fn report(stage: &Stage, evidence: &[Evidence]) {
+    println!("| Fault | Count | Sales resumed: median, s | Slowest, s | Over 2 s |\n|---|---|---|---|---|");
+    for (fault, all) in stage.faults.lock().iter() {
+        let mut times: Vec<_> = all.iter().flatten().map(|time| seconds(*time)).collect();
+        times.sort_by(f64::total_cmp);
+        let late = times.iter().filter(|time| **time > 2.0).count();
+        let resumed = times.last().map(|last| format!("{:.2} | {last:.2} | {late}", times[times.len() / 2]));
+        println!("| {} | {} | {} |", fault.replace('_', " "), all.len(), resumed.as_deref().unwrap_or("| |"));
+    }
+    let count =
+        |wanted: fn(Reply) -> bool| evidence.iter().flat_map(|it| &it.records).filter(|it| wanted(it.reply)).count();
+    println!(
+        "{} faults, {} requests, {} moves and {} stored orders. Outcomes: {} successes, {} refusals, {} not taken, {} unknown.",
+        stage.fault_count(),
+        stage.requests.load(Relaxed),
+        stage.moves.load(Relaxed),
+        evidence.iter().map(|it| it.orders.len()).sum::<usize>(),
+        count(|reply| matches!(reply, Reply::Done { .. })),
+        count(|reply| matches!(reply, Reply::SoldOut | Reply::LimitReached | Reply::OrderIs(_))),
+        count(|reply| reply == Reply::NothingWritten),
+        count(|reply| reply == Reply::Unknown),
+    );
+}
