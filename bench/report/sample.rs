@@ -17,6 +17,8 @@ const OVERLOAD_CODES: [&str; 5] = ["overloaded", "unavailable", "outcome_unknown
 #[serde(rename_all = "snake_case")]
 pub enum Figure {
     OfferedPerSecond,
+    PeakPerSecond,
+    ShedPerSecond,
     StormServedPerSecond,
     ReadsPerSecond,
     Commits,
@@ -29,6 +31,7 @@ pub enum Figure {
     LastTenthPerSecond,
     MemoryAtStartMb,
     MemoryAfterFirstTenthMb,
+    MemoryHalfWayMb,
     MemoryAtEndMb,
 }
 
@@ -36,6 +39,8 @@ impl Figure {
     pub fn label(self) -> &'static str {
         match self {
             Self::OfferedPerSecond => "Load offered, per second",
+            Self::PeakPerSecond => "Orders stored before the overload, per second",
+            Self::ShedPerSecond => "Orders refused as overloaded, per second",
             Self::StormServedPerSecond => "Hot item's orders served, per second",
             Self::ReadsPerSecond => "Database reads, per second",
             Self::Commits => "Database commits",
@@ -48,6 +53,7 @@ impl Figure {
             Self::LastTenthPerSecond => "Orders in the last tenth, per second",
             Self::MemoryAtStartMb => "Memory before the items exist, MB",
             Self::MemoryAfterFirstTenthMb => "Memory after the first tenth, MB",
+            Self::MemoryHalfWayMb => "Memory half way, MB",
             Self::MemoryAtEndMb => "Memory at the end, MB",
         }
     }

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::Figure::{
-    AllBackSeconds, Commits, FailedRequests, IdleCopyPerSecond, MemoryAfterFirstTenthMb, MemoryAtEndMb, MigratorPeakMb,
-    PauseMs, ReadsPerSecond,
+    AllBackSeconds, Commits, FailedRequests, IdleCopyPerSecond, MemoryAfterFirstTenthMb, MemoryAtEndMb,
+    MemoryHalfWayMb, MigratorPeakMb, PauseMs, PeakPerSecond, ReadsPerSecond,
 };
 use super::{Case, Figure, Report, Sample};
 use crate::database::Dialect;
@@ -127,6 +127,8 @@ const ON_POSTGRES: &[Target] = &[
     absolute("Move of 1,000,000: idle copy, orders/s", figure(MoveLarge, IdleCopyPerSecond), AtLeast(30_000.0)),
     absolute("Move of 1,000,000: migrator's memory, MB", figure(MoveLarge, MigratorPeakMb), AtMost(100.0)),
     absolute("Memory at 4,096 connections, MB", point(4096, PeakMemory), AtMost(150.0)),
+    ratio("Stored at five times capacity / peak", rate(Overload), figure(Overload, PeakPerSecond), AtLeast(0.8)),
+    ratio("Memory after overload / half way", figure(Overload, MemoryAtEndMb), figure(Overload, MemoryHalfWayMb), FLAT),
     growth("Memory after ten minutes / after one", Soak),
     growth("Memory after 1,000,000 items / after 100,000", MillionItems),
 ];

@@ -4,6 +4,7 @@ mod holds;
 mod memory;
 mod moves;
 mod orders;
+mod overload;
 mod storms;
 mod trial;
 
@@ -60,6 +61,8 @@ pub enum Workload {
     MoveSmall,
     /// The same with 1,000,000 orders
     MoveLarge,
+    /// Bulk orders in an open loop at five times the rate that hotrow stores
+    Overload,
     /// Memory over ten minutes on one item
     Soak,
     /// Memory over orders for 1,000,000 distinct items
@@ -88,6 +91,7 @@ impl Workload {
             Self::Expiry => holds::expiry(trial),
             Self::MoveSmall => moves::there_and_back(trial, 10_000),
             Self::MoveLarge => moves::there_and_back(trial, 1_000_000),
+            Self::Overload => overload::run(trial),
             Self::Soak => memory::soak(trial),
             Self::MillionItems => memory::million_items(trial),
         }
@@ -139,7 +143,7 @@ impl Workload {
     }
 
     pub fn is_optional(self) -> bool {
-        matches!(self, Self::Soak | Self::MillionItems)
+        matches!(self, Self::Overload | Self::Soak | Self::MillionItems)
     }
 
     pub fn is_long(self) -> bool {
