@@ -14,6 +14,8 @@
 pub mod catalogue;
 pub mod config;
 pub mod domain;
+#[cfg(test)]
+mod fuzz;
 pub mod http;
 pub mod logging;
 pub mod metrics;

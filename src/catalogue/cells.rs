@@ -123,10 +123,10 @@ pub fn flag(cell: &str) -> Result<bool, Invalid> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
     use crate::domain::{Description, Money, Stock};
+    use crate::fuzz;
 
     #[test]
     fn numbers_are_read_only_where_they_have_one_meaning() {
@@ -151,7 +151,16 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2027), cases: 2000, failure_persistence: None, ..ProptestConfig::default() })]
+        #![proptest_config(fuzz::config())]
+
+        #[test]
+        fn a_number_is_its_leading_digits_or_a_fault(cell in fuzz::jumble(&["1", "000", "25", ".", ",", " ", "'", "’"])) {
+            if let Ok(Some(stock)) = whole_number::<Stock>(&cell) {
+                let digits: String = cell.chars().filter(char::is_ascii_digit).collect();
+                prop_assert!(digits.trim_matches('0') == stock.get().to_string().trim_matches('0'));
+            }
+            drop((minor_units::<Money>(&cell), time(&cell), flag(&cell)));
+        }
 
         #[test]
         fn any_text_comes_back_and_is_no_formula(original in "[-'=@+ \t\r\n\"a]{1,6}|'?1[.,]5E\\+12") {

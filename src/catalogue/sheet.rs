@@ -218,3 +218,32 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = (usize, StringRecord)
         Some((*row, record))
     })
 }
+
+#[cfg(test)]
+mod properties {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fuzz;
+
+    proptest! {
+        #![proptest_config(fuzz::config())]
+
+        #[test]
+        fn any_file_gives_distinct_items_and_printable_faults(
+            header in "|\u{feff}id,stock,price\n|id;title;ends_at;public\r\n|note\r\rid\tstock\r",
+            rows in fuzz::jumble(&["a", "b,1", ",", ";", "\t", "\"", "\n", "\r", "\u{1a}", "1.000", "'=", "é", "\u{1b}"]),
+            last_byte in prop::option::weighted(0.1, any::<u8>()),
+        ) {
+            let bytes: Vec<_> = (header + &rows).bytes().chain(last_byte).collect();
+            let Sheet { lines, faults } = Sheet::read(&bytes);
+            let ids: foldhash::HashSet<_> = lines.iter().map(|line| &line.id).collect();
+            prop_assert_eq!(ids.len(), lines.len());
+            prop_assert!(lines.is_sorted_by(|above, below| above.row < below.row));
+            let rows_max = 1 + bytes.iter().filter(|byte| b"\r\n".contains(byte)).count();
+            for fault in faults {
+                prop_assert!(fault.row <= rows_max && !fault.to_string().contains(char::is_control), "{:?}", fault);
+            }
+        }
+    }
+}

@@ -1,6 +1,7 @@
 //! Many orders in one request, for gateways that collect them.
 
 use hyper::StatusCode;
+use hyper::body::Body;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
@@ -12,6 +13,8 @@ use super::{Api, Result, input, output};
 use crate::domain::{Buyer, Caller, Command, ItemId, Key, Note, Purchase, Quantity};
 
 const ORDERS_MAX: usize = 1000;
+/// For the bodies of all bulk requests in progress: two thousand usual ones, or sixteen of the largest.
+pub(super) const BUDGET_BYTES: usize = 16 * input::BATCH_BYTES_MAX;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -54,6 +57,11 @@ enum BatchResult<'a> {
 #[utoipa::path(post, path = "/v1/order-batches", operation_id = "place_orders", request_body = OrderBatch,
     responses((status = 200, description = "A result for each order", body = BatchResults)))]
 pub(super) async fn place(api: &Api, request: Request) -> Result {
+    let bytes = request.body().size_hint().upper().unwrap_or(u64::MAX).min(input::BATCH_BYTES_MAX as u64);
+    let Ok(_share) = api.bulk_budget.try_acquire_many(bytes as u32) else {
+        input::discard(request.into_body(), input::BATCH_BYTES_MAX).await?;
+        return Err(Problem::new(Code::Overloaded, "too many bulk requests are in progress; nothing was written"));
+    };
     let body = input::body(request.into_body(), input::BATCH_BYTES_MAX).await?;
     let OrderBatch { orders } = input::json(&body)?;
     if orders.len() > ORDERS_MAX {

@@ -172,3 +172,26 @@ fn views(entry: &Entry) -> impl Iterator<Item = EventView> {
         |(view, events)| EventView { id: Cursor { version: entry.version, events, at: entry.at }.to_string(), ..view };
     entry.events.iter().flat_map(expand).zip(1..).map(named)
 }
+
+#[cfg(test)]
+mod properties {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fuzz;
+
+    proptest! {
+        #![proptest_config(fuzz::config())]
+
+        #[test]
+        fn a_cursor_is_in_range_and_survives_printing(
+            text in prop_oneof![fuzz::jumble(&["-", "1", "+", "f"]), "\\+?[0-9]{1,20}-[0-9]{1,6}-[0-9a-f]{1,17}"],
+        ) {
+            if let Some(cursor) = Cursor::parse(&text) {
+                prop_assert!(cursor.version >= 0 && cursor.at.0 >= 0);
+                let again = Cursor::parse(&cursor.to_string()).unwrap();
+                prop_assert_eq!((again.version, again.events, again.at), (cursor.version, cursor.events, cursor.at));
+            }
+        }
+    }
+}

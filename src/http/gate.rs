@@ -192,3 +192,29 @@ mod tests {
         }
     }
 }
+
+#[cfg(test)]
+mod properties {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fuzz;
+
+    proptest! {
+        #![proptest_config(fuzz::config())]
+
+        #[test]
+        fn nothing_that_a_client_forwards_changes_its_address(
+            invented in fuzz::jumble(&["10.0.0.2", "192.0.2.9", "::1", "[", "]", ":80", ",", " ", "unknown"]),
+        ) {
+            let (trusted, proxy) = (["10.0.0.0/8".parse().unwrap()], "10.0.0.1".parse().unwrap());
+            let client = |line: &str| {
+                let headers = HeaderMap::from_iter([(FORWARDED_FOR.clone(), line.as_bytes().try_into().ok()?)]);
+                Some(client_address(&headers, proxy, &trusted).to_string())
+            };
+            if client(&invented).is_some() {
+                prop_assert_eq!(client(&format!("{invented}, 198.51.100.7")).unwrap(), "198.51.100.7");
+            }
+        }
+    }
+}

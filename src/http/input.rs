@@ -27,12 +27,35 @@ static IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 static PREFER: HeaderName = HeaderName::from_static("prefer");
 
 pub(super) async fn body(body: Incoming, bytes_max: usize) -> Result<Bytes> {
+    // Most bodies are one frame, which needs no copy. Kept frames would each pin a read buffer, however small they are.
+    let (mut first, mut all) = (Bytes::new(), Vec::new());
+    let keep = |data: Bytes| match (first.is_empty(), all.is_empty()) {
+        (true, true) => first = data,
+        _ => [std::mem::take(&mut first), data].iter().for_each(|part| all.extend_from_slice(part)),
+    };
+    read(body, bytes_max, keep).await?;
+    Ok(if all.is_empty() { first } else { all.into() })
+}
+
+/// A client that is still sending when the connection closes may never see its refusal.
+pub(super) async fn discard(body: Incoming, bytes_max: usize) -> Result<()> {
+    read(body, bytes_max, drop).await
+}
+
+async fn read(body: Incoming, bytes_max: usize, mut take: impl FnMut(Bytes)) -> Result<()> {
     let too_large = || Problem::new(Code::TooLarge, format!("the body must be at most {bytes_max} bytes"));
     if body.size_hint().lower() > bytes_max as u64 {
         return Err(too_large());
     }
-    match tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, bytes_max).collect()).await {
-        Ok(Ok(collected)) => Ok(collected.to_bytes()),
+    let mut body = Limited::new(body, bytes_max);
+    let frames = async {
+        while let Some(frame) = body.frame().await {
+            frame?.into_data().into_iter().for_each(&mut take);
+        }
+        Ok::<_, Box<dyn std::error::Error + Send + Sync>>(())
+    };
+    match tokio::time::timeout(BODY_TIMEOUT, frames).await {
+        Ok(Ok(())) => Ok(()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
         Ok(Err(error)) => Err(Problem::invalid("body", error)),
         Err(_) => Err(Problem::new(Code::RequestTimeout, format!("the body must arrive within {BODY_TIMEOUT:?}"))),
@@ -105,4 +128,38 @@ pub(super) fn patience(headers: &HeaderMap) -> Option<Duration> {
         }
     }
     is_async.then(|| Duration::from_secs(seconds))
+}
+
+#[cfg(test)]
+mod properties {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fuzz;
+
+    proptest! {
+        #![proptest_config(fuzz::config())]
+
+        #[test]
+        fn only_respond_async_limits_the_wait(
+            noise in fuzz::jumble(&["respond-async", "wait", "wait=", "=", ",", ";", " ", "\"", "5"]),
+            seconds: u32,
+        ) {
+            let Ok(value) = noise.as_bytes().try_into() else { return Ok(()) };
+            let mut headers = HeaderMap::from_iter([(PREFER.clone(), value)]);
+            prop_assert!(patience(&headers).is_none() || noise.contains("respond-async"));
+            headers.append(&PREFER, format!("Respond-Async, wait = {seconds}").try_into().unwrap());
+            prop_assert_eq!(patience(&headers), Some(Duration::from_secs(seconds.into())));
+        }
+
+        #[test]
+        fn a_quoted_key_is_the_key(key in fuzz::jumble(&["\"", "\\", "k", " ", "\\u0000", "é"])) {
+            let read = |text: &str| {
+                let headers = HeaderMap::from_iter([(IDEMPOTENCY_KEY.clone(), text.as_bytes().try_into().ok()?)]);
+                idempotency_key(&headers).ok()
+            };
+            prop_assert!(read(&key).is_none_or(|key| !key.as_str().contains(char::is_control)));
+            prop_assert_eq!(read(&serde_json::to_string(&key).unwrap()), key.parse().ok());
+        }
+    }
 }

@@ -60,6 +60,7 @@ pub struct Api {
     challenges: challenge::Challenges,
     shutdown: CancellationToken,
     long_polls: Semaphore,
+    bulk_budget: Semaphore,
 }
 
 impl Api {
@@ -82,6 +83,7 @@ impl Api {
             sales: sales::Sales::default(),
             shutdown,
             long_polls: Semaphore::new(events::LONG_POLLS_MAX),
+            bulk_budget: Semaphore::new(batches::BUDGET_BYTES),
         })
     }
 

@@ -145,3 +145,33 @@ pub(super) fn location(item: &ItemId, order: Option<OrderId>) -> HeaderValue {
     };
     path.try_into().expect("a percent-encoded path is ASCII")
 }
+
+#[cfg(test)]
+mod properties {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fuzz;
+
+    proptest! {
+        #![proptest_config(fuzz::config())]
+
+        #[test]
+        fn any_path_is_a_route_or_a_client_error(
+            start in "|/v1/items/|/v1/items/a/orders/|/v1/sales/|/assets/",
+            rest in fuzz::jumble(&["/", "/orders", "/confirm", "/events", "a", "7", "%", "%2F", "%FF", "%00", ".."]),
+            method in "GET|HEAD|POST|PATCH|PUT",
+        ) {
+            if let Err(problem) = Route::of(&method.parse().unwrap(), &(start + &rest)) {
+                prop_assert!(matches!(problem.status, 400 | 404 | 405));
+            }
+        }
+
+        #[test]
+        fn a_location_leads_back_to_its_order(item in "[a/%.?#+ ]{0,4}\\PC{1,4}", order in 0..i64::MAX) {
+            let Ok(item) = item.parse::<ItemId>() else { return Ok(()) };
+            let route = Route::of(&Method::GET, location(&item, Some(OrderId(order))).to_str().unwrap());
+            prop_assert!(matches!(route, Ok(Route::GetOrder(found, id)) if found == item && id.0 == order));
+        }
+    }
+}

@@ -144,3 +144,31 @@ impl Endpoint {
 
 pub(super) const TLS_ADVICE: &str =
     "name the authority that signed the server's certificate in ca_file or, on a trusted network, set tls = \"off\"";
+
+#[cfg(test)]
+mod properties {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fuzz;
+
+    proptest! {
+        #![proptest_config(fuzz::config())]
+
+        #[test]
+        fn a_url_keeps_its_server_and_no_error_shows_its_password(
+            scheme in "postgres|mysql|oracle",
+            query in fuzz::jumble(&["sslmode=", "ssl-mode=", "ssl-ca=", "disable", "require", "&", "?", "=", "%", "a"]),
+        ) {
+            let server = format!("{scheme}://shop:hunter2@db/shop");
+            match (StoreSettings { url: format!("{server}?{query}"), ..StoreSettings::default() }).endpoint() {
+                Ok(endpoint) => {
+                    let options = endpoint.url.strip_prefix(&server).unwrap().replacen('?', "&", 1);
+                    prop_assert!(!options.contains("&sslmode=") && !options.contains("&ssl-mode="));
+                    prop_assert!(endpoint.tls != Some(Tls::Off) || query.contains("disable"));
+                }
+                Err(error) => prop_assert!(!error.contains("hunter2")),
+            }
+        }
+    }
+}

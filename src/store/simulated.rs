@@ -27,6 +27,8 @@ pub struct Server {
     after_write: Observer,
     /// Faults in a thousand reads and commits.
     pub fault_rate: Mutex<u32>,
+    /// The name of a statement whose next run panics, as a bug would.
+    pub panic_at: Mutex<Option<&'static str>>,
 }
 
 impl Server {
@@ -37,7 +39,14 @@ impl Server {
         connection.execute_batch(&[&Dialect::Sqlite.migrations_after(0), clock, sabotage].concat()).unwrap();
         connection.set_prepared_statement_cache_capacity(64);
         let (connection, random) = (Mutex::new(connection), Mutex::new(StdRng::seed_from_u64(seed)));
-        Arc::new(Self { connection, random, started: Instant::now(), after_write, fault_rate: Mutex::new(0) })
+        Arc::new(Self {
+            connection,
+            random,
+            started: Instant::now(),
+            after_write,
+            fault_rate: Mutex::new(0),
+            panic_at: Mutex::new(None),
+        })
     }
 
     /// One process's view. Once `killed`, it sends nothing more and hears nothing more.
@@ -80,6 +89,7 @@ impl Database for Link {
             return std::future::pending().await;
         }
         sleep(server.delay(4)).await;
+        assert!(server.panic_at.lock().take_if(|name| *name == <&str>::from(statement)).is_none(), "a planted bug");
         let lost = StoreError::Unknown("the connection was lost".into());
         let result = match (statement, fault) {
             (Statement::Read, Some(_)) | (Statement::Commit, Some(0)) => Err(lost),

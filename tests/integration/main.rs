@@ -16,6 +16,7 @@ mod guides;
 mod holds;
 mod imports;
 mod isolation;
+mod limits;
 mod lost_commits;
 mod migrator;
 mod move_faults;

@@ -142,3 +142,24 @@ fn system_time() -> Timestamp {
 fn only_buyers() -> Problem {
     Problem::new(Code::Forbidden, "challenges are for buyer tokens; a key orders without one")
 }
+
+#[cfg(test)]
+mod properties {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fuzz;
+
+    proptest! {
+        #![proptest_config(fuzz::config())]
+
+        #[test]
+        fn only_a_whole_link_passes(noise in fuzz::jumble(&["link=", "&", "=", "AAAA", "-_", "%"]), cut in 0..64_usize) {
+            let (challenges, item, buyer) = (Challenges::new(None), "a".parse().unwrap(), "b".parse().unwrap());
+            let link = challenges.seal.link((&item, &buyer), Timestamp(i64::MAX));
+            let passes = |query: &str| challenges.passed(&item, &buyer, Some(query));
+            let (whole, spliced) = (format!("link={link}&{noise}"), format!("link={}!{noise}", &link[..cut]));
+            prop_assert!(passes(&whole) && !passes(&spliced) && !passes(&noise));
+        }
+    }
+}

@@ -2,6 +2,7 @@
 //! ghosts arrive late and instances restart. `SIMULATION_SEED=N` replays one run.
 
 mod auditor;
+mod panics;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -36,6 +37,18 @@ async fn start(server: &Arc<Server>, number: usize) -> Instance {
     Instance { number, queue, killed }
 }
 
+fn new_item(id: &str) -> NewItem {
+    let per_buyer_limit = (id == ITEMS[0]).then(|| LIMIT.try_into().unwrap());
+    let rules = Rules { per_buyer_limit, hold_seconds: Some(1.try_into().unwrap()), ..Rules::default() };
+    NewItem {
+        id: id.parse().unwrap(),
+        stock: STOCK.try_into().unwrap(),
+        rules,
+        details: Details::default(),
+        store: None,
+    }
+}
+
 fn random_command(random: &mut StdRng, serial: usize, orders: &[OrderId]) -> Command {
     let (order, quantity) = (orders.choose(random).copied().unwrap_or_default(), random.random_range(1..=2));
     let place = |buyer: String, key: String| {
@@ -66,18 +79,7 @@ async fn simulate(seed: u64, sabotage: &str) -> History {
     for number in 0..random.random_range(1..=3) {
         instances.push(start(&server, number).await);
     }
-    let item = |id: &str| {
-        let per_buyer_limit = (id == ITEMS[0]).then(|| LIMIT.try_into().unwrap());
-        let rules = Rules { per_buyer_limit, hold_seconds: Some(1.try_into().unwrap()), ..Rules::default() };
-        NewItem {
-            id: id.parse().unwrap(),
-            stock: STOCK.try_into().unwrap(),
-            rules,
-            details: Details::default(),
-            store: None,
-        }
-    };
-    instances[0].queue.stores.create(&ITEMS.map(item)).await.unwrap();
+    instances[0].queue.stores.create(&ITEMS.map(new_item)).await.unwrap();
     *server.fault_rate.lock() = random.random_range(0..300);
 
     let mut clients = JoinSet::new();

@@ -1,0 +1,40 @@
+//! A bug in one round costs that round, and no more.
+
+use super::*;
+use crate::queue::Failure;
+
+fn purchase(buyer: &str) -> Command {
+    let (buyer, key) = (buyer.parse().unwrap(), "k".parse().unwrap());
+    Command::Place(Purchase { buyer, key, quantity: Quantity::ONE, reference: None, caller: Caller::Shop })
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_panic_answers_its_waiters_and_every_lane_goes_on() {
+    let server = Server::new(0, "", Box::new(|_| {}));
+    let queue = start(&server, 0).await.queue;
+    queue.stores.create(&ITEMS.map(new_item)).await.unwrap();
+    let [struck, other] = ITEMS.map(|item| item.parse::<ItemId>().unwrap());
+    let change = StockChange::By(1.try_into().unwrap());
+    let restock = Command::Adjust(Adjust { key: "k".parse().unwrap(), change, reason: None });
+
+    // This statement runs in the lane's own task.
+    *server.panic_at.lock() = Some("adjustment");
+    let (victim, behind) = (queue.submit(&struck, restock.clone()), queue.submit(&struck, purchase("ann")));
+    let beside = queue.submit(&other, purchase("ann"));
+    assert_eq!(victim.await, Err(Failure::OutcomeUnknown));
+    assert_eq!((behind.await.err(), beside.await.err()), (None, None));
+    assert_eq!(queue.metrics.lane_panics.get(), 1);
+    assert!(!queue.submit(&struck, restock).await.unwrap().replayed);
+
+    // These may run in a task that lanes share. There are fewer of those than panics here.
+    for (round, statement) in ["read", "commit"].repeat(8).into_iter().enumerate() {
+        *server.panic_at.lock() = Some(statement);
+        let command = purchase(if statement == "read" { "ann".into() } else { round.to_string() }.as_str());
+        let answer = queue.submit(&struck, command.clone()).await;
+        assert!(matches!(answer, Ok(_) | Err(Failure::OutcomeUnknown)), "{answer:?}");
+        assert_eq!(*server.panic_at.lock(), None);
+        queue.submit(&struck, command.clone()).await.unwrap();
+        queue.submit(&other, command).await.unwrap();
+    }
+    assert!(queue.rooms.iter().all(|room| room.taken() == 0));
+}
