@@ -1,4 +1,4 @@
-//! The buyers. Each is a thread on a raw keep-alive socket, which is cheap even in a debug build.
+//! The buyers. Each is a thread on raw keep-alive sockets, which is cheap even in a debug build.
 
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
@@ -9,53 +9,69 @@ use hotrow::domain::Status;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use super::history::{Ask, RESTOCK_UNITS, Record, Reply};
+use super::history::{Ask, RESTOCK_UNITS, Record, Reply, Time};
 use super::{INSTANCES, ITEMS, STEADY_ITEMS, Stage};
 use crate::support::ADMIN_KEY;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(20);
 const BULK_ORDERS: usize = 4;
+/// A crowd sends this many orders, each on its own connection, before it reads an answer. That saves wake-ups.
+const WAVE: usize = 32;
 /// Regulars are shared by all clients, so that instances race for their keys and limits. They change this often.
 const REGULARS_MICROS: u64 = 100_000;
 
 struct Buyer<'a> {
     stage: &'a Stage,
     item: usize,
-    /// One of the crowd only ever comes as a new buyer, as most do in a real sale.
-    is_crowd: bool,
     random: StdRng,
     serial: u64,
-    socket: Option<TcpStream>,
+    idle_sockets: Vec<TcpStream>,
     inbox: Vec<u8>,
     records: Vec<Record>,
 }
 
+/// A request on its way, and when it left.
+type Sent = (TcpStream, Time);
+
 /// Shops for one item until the campaign closes.
 pub fn shop(stage: &Stage, number: u64, item: usize, is_crowd: bool) -> Vec<Record> {
     let (random, serial) = (StdRng::seed_from_u64(stage.size.seed << 16 | number), (number + 1) << 32);
-    let mut buyer =
-        Buyer { stage, item, is_crowd, random, serial, socket: None, inbox: vec![0; 8192], records: vec![] };
+    let mut buyer = Buyer { stage, item, random, serial, idle_sockets: vec![], inbox: vec![0; 8192], records: vec![] };
     while !stage.closed.load(Relaxed) {
-        buyer.act();
+        if is_crowd { buyer.surge() } else { buyer.act() }
     }
     buyer.records
 }
 
 impl Buyer<'_> {
     fn act(&mut self) {
-        let (dice, has_holds) = (self.random.random::<u32>(), self.item >= STEADY_ITEMS);
+        let dice = self.random.random::<u32>();
         let (roll, detail) = (dice % 1000, u64::from(dice / 1000));
         let ask = match roll {
-            0 => return self.socket = None,
-            _ if self.is_crowd => Ask::Order { buyer: self.fresh(), key: 0 },
+            0 => return self.idle_sockets.clear(),
             1..4 => Ask::Restock(self.fresh()),
             4..13 => return self.order_in_bulk(),
             13..100 if !self.records.is_empty() => self.records[detail as usize % self.records.len()].ask,
             100..600 => Ask::Order { buyer: self.fresh(), key: 0 },
             _ => Ask::Order { buyer: self.stage.now() / REGULARS_MICROS * 4 + detail % 4, key: (detail / 4 % 4) as u8 },
         };
-        if let (Ask::Order { .. }, Reply::Done { id, .. }, true) = (ask, self.insist(ask), has_holds) {
+        let reply = self.insist(ask);
+        self.check_out(ask, reply);
+    }
+
+    /// New buyers only, as most are in a real sale.
+    fn surge(&mut self) {
+        let asks = [(); WAVE].map(|()| Ask::Order { buyer: self.fresh(), key: 0 });
+        let replies = asks.map(|ask| (ask, self.ask(ask))).map(|(ask, sent)| self.hear(sent, &[ask], single));
+        if replies.iter().all(is_failure) {
+            std::thread::sleep(PAUSE_AFTER_FAILURE);
+        }
+        asks.into_iter().zip(replies).for_each(|(ask, reply)| self.check_out(ask, reply));
+    }
+
+    fn check_out(&mut self, ask: Ask, reply: Reply) {
+        if let (Ask::Order { .. }, Reply::Done { id, .. }, STEADY_ITEMS..) = (ask, reply, self.item) {
             // Several clients learn a regular's order, so confirms, cancels and expiries race.
             match self.random.random_range(0..10) {
                 0..6 => drop(self.insist(Ask::Confirm(id))),
@@ -73,19 +89,26 @@ impl Buyer<'_> {
     /// Retries most requests in doubt, at any instance. The others show what becomes of one that is abandoned.
     fn insist(&mut self, ask: Ask) -> Reply {
         loop {
-            let (path, key, body) = match ask {
-                Ask::Order { buyer, key } => ("orders".into(), key.into(), format!(r#"{{"buyer":"{buyer}"}}"#)),
-                Ask::Confirm(id) => (format!("orders/{id}/confirm"), 0, String::new()),
-                Ask::Cancel(id) => (format!("orders/{id}/cancel"), 0, String::new()),
-                Ask::Restock(key) => ("adjustments".into(), key, format!(r#"{{"delta":{RESTOCK_UNITS}}}"#)),
-            };
-            let path = format!("items/{}/{path}", ITEMS[self.item]);
-            let read = |status, text: &str| vec![reply(status, text, find(text, "idempotent-replayed").is_some())];
-            let reply = self.exchange(&[ask], &path, key, &body, read);
+            let sent = self.ask(ask);
+            let reply = self.hear(sent, &[ask], single);
+            if is_failure(&reply) {
+                std::thread::sleep(PAUSE_AFTER_FAILURE);
+            }
             if reply != Reply::Unknown || self.stage.closed.load(Relaxed) || self.random.random_ratio(1, 4) {
                 return reply;
             }
         }
+    }
+
+    fn ask(&mut self, ask: Ask) -> Option<Sent> {
+        let (path, key, body) = match ask {
+            Ask::Order { buyer, key } => ("orders".into(), key.into(), format!(r#"{{"buyer":"{buyer}"}}"#)),
+            Ask::Confirm(id) => (format!("orders/{id}/confirm"), 0, String::new()),
+            Ask::Cancel(id) => (format!("orders/{id}/cancel"), 0, String::new()),
+            Ask::Restock(key) => ("adjustments".into(), key, format!(r#"{{"delta":{RESTOCK_UNITS}}}"#)),
+        };
+        let path = format!("items/{}/{path}", ITEMS[self.item]);
+        self.send(&path, key, &body)
     }
 
     fn order_in_bulk(&mut self) {
@@ -99,29 +122,28 @@ impl Buyer<'_> {
             results.map(|it| reply(it[..3].parse().unwrap(), it, find(it, r#""replayed":true"#).is_some())).collect()
         };
         let asks = buyers.map(|buyer| Ask::Order { buyer, key: 0 });
-        self.exchange(&asks, "order-batches", 0, &format!(r#"{{"orders":[{orders}]}}"#), read);
+        let sent = self.send("order-batches", 0, &format!(r#"{{"orders":[{orders}]}}"#));
+        self.hear(sent, &asks, read);
     }
 
-    /// Sends one request and records it. Returns the first reply.
-    fn exchange(
-        &mut self,
-        asks: &[Ask],
-        path: &str,
-        key: u64,
-        body: &str,
-        read: impl Fn(u16, &str) -> Vec<Reply>,
-    ) -> Reply {
-        let Some(mut socket) = self.socket.take().or_else(|| self.connect()) else {
-            std::thread::sleep(PAUSE_AFTER_FAILURE);
-            return Reply::NothingWritten;
-        };
+    /// `None` if no instance took the connection.
+    fn send(&mut self, path: &str, key: u64, body: &str) -> Option<Sent> {
+        let mut socket = self.idle_sockets.pop().or_else(|| self.connect())?;
         let request = format!(
             "POST /v1/{path} HTTP/1.1\r\nhost: shop\r\nauthorization: Bearer {ADMIN_KEY}\r\n\
              idempotency-key: {key}\r\ncontent-length: {}\r\n\r\n{body}",
             body.len()
         );
         let sent = self.stage.now();
-        let answer = socket.write_all(request.as_bytes()).ok().and_then(|()| receive(&mut socket, &mut self.inbox));
+        // A write that fails shows as a missing answer.
+        drop(socket.write_all(request.as_bytes()));
+        Some((socket, sent))
+    }
+
+    /// Awaits the answer and records it. Returns the first reply.
+    fn hear(&mut self, sent: Option<Sent>, asks: &[Ask], read: impl Fn(u16, &str) -> Vec<Reply>) -> Reply {
+        let Some((mut socket, sent)) = sent else { return Reply::NothingWritten };
+        let answer = receive(&mut socket, &mut self.inbox);
         let answered = self.stage.now();
         let replies = match answer {
             Some(text) => read(text[9..12].parse().unwrap(), text),
@@ -136,13 +158,8 @@ impl Buyer<'_> {
             }
             self.records.push(record);
         }
-        match replies[0] {
-            Reply::Unknown => std::thread::sleep(PAUSE_AFTER_FAILURE),
-            Reply::NothingWritten => {
-                std::thread::sleep(PAUSE_AFTER_FAILURE);
-                self.socket = Some(socket);
-            }
-            _ => self.socket = Some(socket),
+        if replies[0] != Reply::Unknown {
+            self.idle_sockets.push(socket);
         }
         replies[0]
     }
@@ -166,6 +183,14 @@ fn receive<'a>(socket: &mut TcpStream, inbox: &'a mut [u8]) -> Option<&'a str> {
             return str::from_utf8(&inbox[..length]).ok();
         }
     }
+}
+
+fn is_failure(reply: &Reply) -> bool {
+    matches!(reply, Reply::Unknown | Reply::NothingWritten)
+}
+
+fn single(status: u16, text: &str) -> Vec<Reply> {
+    vec![reply(status, text, status == 201 && find(text, "idempotent-replayed").is_some())]
 }
 
 fn reply(status: u16, text: &str, replayed: bool) -> Reply {

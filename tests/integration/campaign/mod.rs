@@ -29,7 +29,7 @@ const STORES: [&str; 2] = ["normal", "hot"];
 /// The steady items have ample stock and stay in one store each. The scarce ones have holds, sell out and move.
 const ITEMS: [&str; 4] = ["steady-normal", "steady-hot", "scarce-a", "scarce-b"];
 const STEADY_ITEMS: usize = STORES.len();
-/// Clients that race, retry and restock. Those beyond them are a crowd of new buyers.
+/// Clients that race, retry and restock. Those beyond them are crowds of new buyers.
 const BUSY_CLIENTS: u64 = 5 * ITEMS.len() as u64;
 
 struct Size {
@@ -46,7 +46,7 @@ impl Size {
             seed: number("CAMPAIGN_SEED", 1),
             faults: number("CAMPAIGN_FAULTS", 50),
             requests: number("CAMPAIGN_REQUESTS", 5000),
-            clients: number("CAMPAIGN_CLIENTS", 40),
+            clients: number("CAMPAIGN_CLIENTS", 23),
         }
     }
 
@@ -116,6 +116,7 @@ impl Drop for Closing {
 
 #[tokio::test]
 async fn the_promises_hold_under_faults() {
+    rlimit::increase_nofile_limit(16_384).unwrap();
     let (mut postgres, mut mariadb) = tokio::join!(Server::start("postgres"), Server::start("mariadb"));
     let shop = Shop {
         normal: Database::at(Engine::Postgres, &postgres.url).await,
@@ -171,7 +172,7 @@ async fn sell(stage: &Arc<Stage>, shop: &Shop, [postgres, mariadb]: [&mut Server
             let (stage, index) = (stage.clone(), number as usize);
             let is_crowd = number >= BUSY_CLIENTS;
             // A tenth of the crowd may always buy, which keeps the rows to check in the hundreds of thousands.
-            let first = if is_crowd && !index.is_multiple_of(5) { STEADY_ITEMS } else { 0 };
+            let first = if is_crowd && index % 5 != 4 { STEADY_ITEMS } else { 0 };
             let item = first + index % (ITEMS.len() - first);
             (item, std::thread::spawn(move || clients::shop(&stage, number, item, is_crowd)))
         })
