@@ -151,7 +151,15 @@ impl Mover {
         let is_goal = |name| self.goal == Goal::MoveTo(StoreName::clone(name));
         let asked = self.stores.all().iter().filter(|store| store.is_healthy() || is_goal(store.name()));
         self.survey = Survey::of(&self.item, asked).await.complete()?;
-        Ok(moves::next_step(&self.survey.rows, &self.goal, self.follower.verified_epoch(&self.survey.rows)))
+        let step = moves::next_step(&self.survey.rows, &self.goal, self.follower.verified_epoch(&self.survey.rows));
+        // The owner may be a store that was down at the start.
+        for store in self.stores.all().iter().filter(|store| !store.is_healthy() && matches!(step, Step::Unclear(_))) {
+            self.stores
+                .probe(store)
+                .await
+                .map_err(|error| MoveError::Store(error.store, StoreError::Unavailable(error.reason)))?;
+        }
+        Ok(step)
     }
 
     /// Takes the step that [`Self::plan`] gave last. Any time may have passed in between. Returns the owner at the end.

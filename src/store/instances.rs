@@ -75,7 +75,8 @@ impl Store {
     }
 }
 
-pub(super) fn system_time() -> Timestamp {
+/// This machine's clock. Rules go by their store's.
+pub fn system_time() -> Timestamp {
     Timestamp(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 

@@ -31,7 +31,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use error::{SetupError, StoreError};
-pub use instances::{Heat, Ids, Instance, Report};
+pub use instances::{Heat, Ids, Instance, Report, system_time};
 pub use moves::{CopyPage, MoveInFlight, PurgeCursor};
 pub use pages::{Hold, OrderFilter, PAGE_MAX};
 pub use read::Wanted;

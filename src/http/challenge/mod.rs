@@ -1,5 +1,5 @@
 //! The challenge, and the order link that solving it earns. Nobody can hold a link before the sale
-//! opens, so a script cannot lie in wait with its order ready.
+//! opens, so a script cannot lie in wait with its order ready. Both expire by the instances' clocks, as tokens do.
 
 mod picture;
 mod seal;
@@ -22,6 +22,7 @@ use super::server::Request;
 use super::{Api, Result, Secret, input, output, route};
 use crate::domain::{Buyer, ItemId, Phase, Refusal, Timestamp};
 use crate::queue::Failure;
+use crate::store::system_time;
 use seal::Seal;
 
 const CHALLENGE_LIFETIME: Duration = Duration::from_secs(120);
@@ -132,11 +133,6 @@ pub(super) async fn answer(api: &Api, item: ItemId, buyer: Option<Buyer>, reques
     let expires_at = now + api.buyers.link_lifetime;
     let url = format!("/v1/items/{}/orders?link={}", route::segment(&item), seal.link(holder, expires_at));
     Ok(output::json(StatusCode::CREATED, &OrderLink { url, expires_at }))
-}
-
-/// Stamps expire by the instances' clocks, as tokens do.
-fn system_time() -> Timestamp {
-    Timestamp(jiff::Timestamp::now().as_microsecond())
 }
 
 fn only_buyers() -> Problem {
