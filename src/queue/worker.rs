@@ -29,9 +29,10 @@ pub(super) async fn work(queue: Arc<Queue>, lane: Arc<Lane>, permit: Permit) {
             Progress::default()
         });
         let mut limit = BATCH_MAX;
-        if let Some(pace) = pace.map(|pace| pace.max(PACED_ROUNDS_PER_SECOND)) {
+        if let Some(pace) = pace.map(|pace| (pace / queue.settings.width.get() as i64).max(PACED_ROUNDS_PER_SECOND)) {
             limit = limit.min((pace / PACED_ROUNDS_PER_SECOND) as usize);
-            sleep_until(started + Duration::from_secs_f64(writes.min(limit) as f64 / pace as f64)).await;
+            // A batch holds up to `limit` changes and as many purchases. One taken before the pace was known is forgiven.
+            sleep_until(started + Duration::from_secs_f64(writes.min(2 * limit) as f64 / pace as f64)).await;
         }
         next = lane.take(permit, limit);
     }

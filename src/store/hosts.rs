@@ -77,4 +77,16 @@ mod tests {
             assert_eq!(super::one_url_per_host(url).collect::<Vec<_>>(), expected);
         }
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::fuzz::config())]
+
+        #[test]
+        fn any_url_gives_one_for_each_host(rest in crate::fuzz::jumble(&["@", ",", "/", "?", ":", "host", "é"])) {
+            let url = format!("mysql://{rest}");
+            let urls: Vec<_> = super::one_url_per_host(&url).collect();
+            proptest::prop_assert!(urls.iter().all(|one| one.starts_with("mysql://") && super::one_url_per_host(one).count() == 1));
+            proptest::prop_assert!(urls.len() > 1 || urls == [url]);
+        }
+    }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use deadpool::managed::{Manager, Metrics, RecycleResult};
+use deadpool::managed::{Manager, Metrics, RecycleError, RecycleResult};
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, DriverError, Error, IoError, Opts, OptsBuilder, Params, SslOpts, Value};
 
@@ -15,8 +15,6 @@ use super::sql::MYSQL_DELIMITER;
 use super::value::{Cell, Param, Reply, Row};
 use super::{Dialect, Result, StoreError};
 
-/// The driver notices a closed connection only by using it.
-const PING_AFTER: Duration = Duration::from_secs(5);
 const PROCEDURE_EXISTS: u16 = 1304;
 
 struct Mysql(Hosts<Opts>);
@@ -60,7 +58,7 @@ async fn connect(host: &Opts) -> Result<Conn> {
 
 /// Returns why this server would answer from the past, if it would.
 async fn prepare(connection: &mut Conn) -> Result<Option<&'static str>, Error> {
-    if is_on(connection, "SHOW VARIABLES LIKE 'read_only'").await? {
+    if is_read_only(connection).await? {
         return Ok(Some("the server is read-only"));
     }
     if is_on(connection, "SHOW VARIABLES LIKE 'wsrep_on'").await? {
@@ -70,6 +68,10 @@ async fn prepare(connection: &mut Conn) -> Result<Option<&'static str>, Error> {
         connection.query_drop(Dialect::Mysql.file("galera_session")).await?;
     }
     Ok(None)
+}
+
+async fn is_read_only(connection: &mut Conn) -> Result<bool, Error> {
+    Ok(connection.query_first("SELECT CONCAT(@@read_only) NOT IN ('0', 'OFF')").await? == Some(true))
 }
 
 async fn is_on(connection: &mut Conn, show: &str) -> Result<bool, Error> {
@@ -99,8 +101,11 @@ impl Manager for Mysql {
     }
 
     async fn recycle(&self, connection: &mut Conn, metrics: &Metrics) -> RecycleResult<StoreError> {
-        if metrics.last_used() > PING_AFTER {
-            connection.ping().await.map_err(connect_error)?;
+        // Once in each second of a connection's life. A primary that is demoted closes no connection, and
+        // would go on answering reads from the past. This also finds a connection that the server has closed.
+        let is_due = metrics.age().as_secs() != metrics.age().saturating_sub(metrics.last_used()).as_secs();
+        if is_due && is_read_only(connection).await.map_err(connect_error)? {
+            return Err(RecycleError::message("the server is read-only"));
         }
         Ok(())
     }

@@ -72,6 +72,19 @@ mod unfit {
         assert_mentions(&shop.refusal().await, &["read-only"]);
         session.run("SET GLOBAL read_only = OFF").await;
 
+        // A primary that is demoted under a running instance is not read from either.
+        let api = shop.start().await;
+        api.create(json!({"id": "gone", "stock": 0, "store": "hot"})).await;
+        api.buy("gone", "ann").await.expect("sold_out");
+        session.run("SET GLOBAL read_only = ON").await;
+        crate::support::eventually("it stops refusing", async || {
+            api.buy("gone", "ann").await.outcome() == "unavailable"
+        })
+        .await;
+        session.run("SET GLOBAL read_only = OFF").await;
+        drop(api);
+        shop.normal.run("DELETE FROM hotrow_known_stores").await;
+
         shop.configure_urls(&shop.normal.url, &shop.hot.url.replace("mysql://root@", &format!("{unfit},")), "");
         shop.start().await.create(json!({"id": "a", "stock": 1, "store": "hot"})).await;
         assert_eq!(shop.hot.number("SELECT count(*) FROM hotrow_items").await, 1);

@@ -20,6 +20,7 @@ fn imports_of(layer: &str) -> Option<&'static [&'static str]> {
         "store" => &["store", "metrics", "domain"],
         "migrator" => &["migrator", "store", "metrics", "domain"],
         "queue" => &["queue", "store", "metrics", "domain"],
+        "catalogue" => &["catalogue", "queue", "store", "metrics", "domain"],
         "http" => &["http", "queue", "migrator", "store", "metrics", "domain"],
         _ => return None,
     })

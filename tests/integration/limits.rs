@@ -114,6 +114,29 @@ async fn idle_and_slow_clients_give_way_when_connections_or_descriptors_run_out(
 }
 
 #[tokio::test]
+async fn a_sale_goes_on_when_accept_itself_fails() {
+    // Half of these are for clients, and the process has taken more than the other half.
+    let (_shop, api) = capped(Engine::Postgres, "pool_size = 1", 20).await;
+    let mut loiterers = vec![];
+    for _ in 0..20 {
+        loiterers.push(begin(&api, "").await);
+    }
+    eventually("accept fails", async || api.log().contains("could not accept")).await;
+    Client::new(api.address, false).buy("a", "ann").await.expect("201");
+}
+
+#[tokio::test]
+async fn a_stalled_body_and_an_idle_connection_are_timed_out() {
+    let (_shop, api) = capped(Engine::Sqlite, "[http]\nidle_timeout = '1s'", 1024).await;
+    let head =
+        format!("POST /v1/items/a/orders HTTP/1.1\r\nauthorization: Bearer {API_KEY}\r\ncontent-length: 99\r\n\r\n{{");
+    let (mut stalled, mut idle) = (begin(&api, head).await, begin(&api, "").await);
+    api.buy("a", "ann").await.expect("201");
+    assert_eq!(hear(&mut idle).await, b"");
+    assert!(hear(&mut stalled).await.starts_with(b"HTTP/1.1 408"));
+}
+
+#[tokio::test]
 async fn full_lanes_and_a_full_store_refuse_while_the_rest_wait() {
     let config = "[queue]\nlane_depth = 100\nstore_depth = 400\nrequest_timeout = '60s'";
     let (shop, api) = capped(Engine::Postgres, config, 1024).await;
