@@ -115,6 +115,7 @@ async fn a_store_that_is_down_stops_only_its_own_items(engine: Engine) {
         api.buy(stores[down], "ann").await.expect("unavailable");
         api.buy(stores[up], "bob").await.expect("201");
         proxies[down].set(Link::Up);
+        eventually("it is seen to be up", async || api.get("/readyz").await["stores"][stores[down]] == "up").await;
         eventually("it sells again", async || api.buy(stores[down], "ann").await.status == 201).await;
     }
 
