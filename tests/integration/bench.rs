@@ -22,6 +22,6 @@ async fn every_workload_reconciles_and_the_unguarded_peer_is_caught() {
     compare.env_remove("HOTROW_CONFIG").args(["compare", "--brief", "--json", "report.json", "--html", "report.html"]);
     let report =
         Output::of(compare.args(["--database", &Engine::Postgres.server_url(), "--redis", &redis])).await.exits(0);
-    assert_mentions(&report.stdout, &["oversold", "ids match", "redis-stream", "move-large"]);
+    assert_mentions(&report.stdout, &["OVERSOLD", "ids match", "redis-stream", "move-large"]);
     assert_mentions(&std::fs::read_to_string(shop.folder.path().join("report.html")).unwrap(), &["<svg"]);
 }
