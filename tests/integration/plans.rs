@@ -47,13 +47,14 @@ fn statements(dialect: &str) -> Vec<String> {
         ("due_holds", &["15010", "15000", "0", "10"]),
         ("moving_items", &["10"]),
     ];
-    let fill = |(name, params): (&str, &[&str])| {
-        let file = |folder| std::fs::read_to_string(format!("{}/sql/{folder}/{name}.sql", env!("CARGO_MANIFEST_DIR")));
-        let text = file(dialect).or_else(|_| file("common")).unwrap();
-        let sql = text.lines().filter(|line| !line.starts_with("--")).collect::<Vec<_>>().join("\n");
-        (1..).zip(params).fold(sql, |sql, (number, param)| sql.replace(&format!("${number}"), param))
-    };
-    cases.map(fill).into()
+    cases.map(|(name, params)| statement(dialect, name, params)).into()
+}
+
+fn statement(dialect: &str, name: &str, params: &[&str]) -> String {
+    let file = |folder| std::fs::read_to_string(format!("{}/sql/{folder}/{name}.sql", env!("CARGO_MANIFEST_DIR")));
+    let text = file(dialect).or_else(|_| file("common")).unwrap();
+    let sql = text.lines().filter(|line| !line.starts_with("--")).collect::<Vec<_>>().join("\n");
+    (1..).zip(params).fold(sql, |sql, (number, param)| sql.replace(&format!("${number}"), param))
 }
 
 mod mysql {
@@ -128,5 +129,25 @@ async fn postgres_plans_stay_index_lookups_as_the_tables_grow() {
         let touched = session.number(pages).await - before;
         assert!((1..100).contains(&touched), "one order touched {touched} pages");
         session.run("COMMIT").await;
+    }
+}
+
+#[tokio::test]
+async fn postgres_pages_through_an_item_that_its_statistics_have_never_seen() {
+    let shop = Shop::on(Engine::Postgres).await;
+    let mut session = full_store(&shop).await.session().await;
+    session.run("ALTER TABLE hotrow_orders SET (autovacuum_enabled = off); ANALYZE hotrow_orders").await;
+    session.run("UPDATE hotrow_orders SET item = 2; BEGIN").await;
+    let fetched = "SELECT pg_stat_get_xact_tuples_returned('hotrow_orders_id'::regclass) \
+        + pg_stat_get_xact_tuples_returned('hotrow_orders_slot'::regclass) + pg_stat_get_xact_tuples_returned('hotrow_orders'::regclass)";
+    for (name, params) in [
+        ("orders", &["2", "5", "NULL", "100"][..]),
+        ("orders", &["2", "5", "'reserved'", "100"]),
+        ("count_orders", &["2", "5", "100"]),
+    ] {
+        let before = session.number(fetched).await;
+        session.run(&statement("postgres", name, params)).await;
+        let rows = session.number(fetched).await - before;
+        assert!((100..1000).contains(&rows), "{name} read {rows} rows for a page of 100");
     }
 }
