@@ -100,7 +100,7 @@ async fn pin(stores: Arc<Stores>, items: &[ItemId], pinned: bool) -> anyhow::Res
         }
     }
     for item in items {
-        stores.normal().set_pinned(item, pinned).await.context("store `normal`")?;
+        stores.normal().registry().set_pinned(item, pinned).await.context("store `normal`")?;
     }
     Ok(ExitCode::SUCCESS)
 }

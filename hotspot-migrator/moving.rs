@@ -62,7 +62,7 @@ impl Move {
                 continue;
             }
             if self.pin {
-                stores.normal().set_pinned(item, true).await?;
+                stores.normal().registry().set_pinned(item, true).await?;
             }
             let mut mover = Mover::new(stores.clone(), item.clone(), Goal::MoveTo(to.clone()), self.limit.rate_limit);
             if let Err(error) = with_progress(&mut mover, &stop).await {

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use hotrow::domain::{ItemId, StoreName};
-use hotrow::migrator::{Flight, FlightStage};
+use hotrow::migrator::{MoveState, MoveStatus};
 use hotrow::store::{Stores, Wanted};
 use hotrow::terminal::{print, print_json, table};
 use serde::Serialize;
@@ -34,7 +34,7 @@ struct Placed {
 #[derive(Serialize)]
 struct Underway {
     #[serde(flatten)]
-    flight: Flight,
+    flight: MoveStatus,
     /// The command that mends a stuck move.
     mend: Option<String>,
 }
@@ -49,9 +49,9 @@ pub async fn run(stores: &Stores, json: bool) -> anyhow::Result<ExitCode> {
 
 impl Status {
     async fn read(stores: &Stores) -> anyhow::Result<Self> {
-        let (pins, mut placements) = (stores.normal().pins().await.context("store `normal`")?, vec![]);
-        for store in stores.all()[1..].iter().filter(|store| store.is_healthy()) {
-            let items = store.owned_items().await.with_context(|| format!("store `{}`", store.name()))?;
+        let (pins, mut placements) = (stores.normal().registry().pins().await.context("store `normal`")?, vec![]);
+        for store in stores.hot().iter().filter(|store| store.is_healthy()) {
+            let items = store.items().owned().await.with_context(|| format!("store `{}`", store.name()))?;
             let place = |item| Placed { pinned: pins.binary_search(&item).is_ok(), item, store: store.name().clone() };
             placements.extend(items.into_iter().map(place));
         }
@@ -60,7 +60,8 @@ impl Status {
                 placements.push(Placed { item, store: stores.normal().name().clone(), pinned: true });
             }
         }
-        let moves = Flight::settled(stores).await?.into_iter().map(|flight| Underway { mend: mend(&flight), flight });
+        let moves =
+            MoveStatus::settled(stores).await?.into_iter().map(|flight| Underway { mend: mend(&flight), flight });
         let all = stores.all().iter();
         Ok(Self {
             stores: all
@@ -113,13 +114,13 @@ impl Status {
     }
 }
 
-fn mend(flight: &Flight) -> Option<String> {
+fn mend(flight: &MoveStatus) -> Option<String> {
     // An id is anybody's text, and this line is made to be pasted into a shell.
     let quote = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
     let (item, to) = (quote(flight.item.as_str()), quote(flight.to.as_str()));
     (!flight.running).then(|| match flight.stage {
-        FlightStage::Unclear => format!("hotspot-migrator verify -- {item}"),
-        FlightStage::Revoked => format!("hotspot-migrator abort -- {item}"),
+        MoveState::Unclear => format!("hotspot-migrator verify -- {item}"),
+        MoveState::Revoked => format!("hotspot-migrator abort -- {item}"),
         _ => format!("hotspot-migrator move --to={to} -- {item}"),
     })
 }

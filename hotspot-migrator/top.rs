@@ -36,7 +36,7 @@ impl Top {
     }
 
     async fn frame(&self, stores: &Stores, json: bool) -> anyhow::Result<String> {
-        let reports = stores.normal().reports().await.context("store `normal`")?;
+        let reports = stores.normal().registry().reports().await.context("store `normal`")?;
         let mut items = hottest(&reports);
         items.truncate(self.limit);
         if json {

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use hotrow::domain::ItemId;
-use hotrow::migrator::verify;
+use hotrow::migrator::{ever_moved, verify};
 use hotrow::store::Stores;
 use hotrow::terminal::{print, print_json};
 use serde_json::json;
@@ -18,7 +18,7 @@ pub struct Verify {
 impl Verify {
     pub async fn run(mut self, stores: &Stores, json: bool) -> anyhow::Result<ExitCode> {
         if self.items.is_empty() {
-            self.items = stores.travelled_items().await?;
+            self.items = ever_moved(stores).await?;
             if self.items.is_empty() {
                 eprintln!("No item has ever left `normal`.");
             }

@@ -8,8 +8,10 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use hotrow::domain::moves::Goal;
 use hotrow::domain::{ItemId, StoreName};
-use hotrow::migrator::{Decision, Flight, FlightStage, MoveError, Mover, Policy, Situation, Watcher, hottest, preview};
-use hotrow::queue::HOTTEST_MAX;
+use hotrow::instance::HOTTEST_MAX;
+use hotrow::migrator::{
+    MoveError, MoveState, MoveStatus, Mover, PlannedMove, Policy, Situation, Watcher, hottest, preview,
+};
 use hotrow::service::shutdown_signal;
 use hotrow::store::Stores;
 use hotrow::terminal::print_json;
@@ -110,7 +112,7 @@ impl Watch {
 }
 
 impl Running {
-    async fn decide(&mut self) -> anyhow::Result<Vec<Decision>> {
+    async fn decide(&mut self) -> anyhow::Result<Vec<PlannedMove>> {
         let finished: Vec<_> = self.moves.extract_if(.., |_, (_, task)| task.is_finished()).collect();
         for (item, (_, task)) in finished {
             if !task.await? {
@@ -120,20 +122,20 @@ impl Running {
         self.resting.retain(|_, since| since.elapsed() < REST);
 
         let mut situation = self.look().await?;
-        let flights = Flight::all(&self.stores).await?;
+        let flights = MoveStatus::all(&self.stores).await?;
         let idle = flights.iter().filter(|flight| !flight.running && !self.moves.contains_key(&flight.item));
         let since = |item| self.unattended.get(item).copied().unwrap_or_else(Instant::now);
         self.unattended = idle.map(|flight| (flight.item.clone(), since(&flight.item))).collect();
         let mut decisions = vec![];
-        for Flight { item, to, stage, .. } in flights {
+        for MoveStatus { item, to, stage, .. } in flights {
             let is_abandoned = self.unattended.get(&item).is_some_and(|since| since.elapsed() > ABANDONED_AFTER);
             let can_resume =
-                !matches!(stage, FlightStage::Revoked | FlightStage::Unclear) && !situation.pinned.contains(&item);
+                !matches!(stage, MoveState::Revoked | MoveState::Unclear) && !situation.pinned.contains(&item);
             if is_abandoned && !(can_resume && self.moves.len() + decisions.len() < self.settings.max_moves) {
                 situation.pinned.insert(item);
                 continue;
             }
-            decisions.extend(is_abandoned.then(|| Decision {
+            decisions.extend(is_abandoned.then(|| PlannedMove {
                 item: item.clone(),
                 to: to.clone(),
                 reason: "its migrator is gone".into(),
@@ -147,16 +149,16 @@ impl Running {
     async fn look(&mut self) -> anyhow::Result<Situation> {
         let (stores, normal) = (&self.stores, self.stores.normal());
         let clocks = futures_util::future::join_all(stores.all().iter().map(|store| stores.probe(store))).await;
-        let reports = normal.reports().await.context("store `normal`")?;
+        let reports = normal.registry().reports().await.context("store `normal`")?;
         let rescan =
             self.starting.take_if(|(scanned, _)| scanned.elapsed() > SCAN_EVERY).is_some() || self.starting.is_none();
         let (mut hot_stores, mut starting) = (BTreeMap::new(), vec![]);
         for (store, now) in stores.all().iter().zip(clocks).filter_map(|(store, now)| Some((store, now.ok()?))) {
             if rescan {
-                starting.extend(store.items_starting(now, now + self.settings.lead).await?);
+                starting.extend(store.items().starting(now, now + self.settings.lead).await?);
             }
             if !Arc::ptr_eq(store, normal) {
-                hot_stores.insert(store.name().clone(), store.owned_items().await?.into_iter().collect());
+                hot_stores.insert(store.name().clone(), store.items().owned().await?.into_iter().collect());
             }
         }
         // An instance lists only its hottest items, so one that it leaves out may get as much as the last.
@@ -170,14 +172,14 @@ impl Running {
             },
             hot_stores,
             starting: self.starting.get_or_insert((Instant::now(), starting)).1.clone(),
-            pinned: normal.pins().await?.into_iter().chain(self.resting.keys().cloned()).collect(),
+            pinned: normal.registry().pins().await?.into_iter().chain(self.resting.keys().cloned()).collect(),
             moving: self.moves.iter().map(|(item, (to, _))| (item.clone(), to.clone())).collect(),
         })
     }
 
     fn begin(
         &mut self,
-        Decision { item, to, reason }: Decision,
+        PlannedMove { item, to, reason }: PlannedMove,
         stop: &CancellationToken,
         json: bool,
     ) -> std::io::Result<()> {

@@ -4,6 +4,7 @@
 //!
 //! - [`service`] and [`config`] put an instance together. [`catalogue`] imports and exports items.
 //! - [`http`] turns requests into commands, and answers into responses.
+//! - [`instance`] leases order ids, reports, probes the stores and sweeps for due holds.
 //! - [`queue`] gives each item a lane, and takes all that waits in it through one round.
 //! - [`migrator`] moves items between stores.
 //! - [`store`] reads snapshots and commits batches, and finds the database that owns an item.
@@ -17,6 +18,7 @@ pub mod domain;
 #[cfg(test)]
 mod fuzz;
 pub mod http;
+pub mod instance;
 pub mod logging;
 pub mod metrics;
 pub mod migrator;

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use tokio::net::TcpListener;
-use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
 use crate::http::server::{self, ServerSettings};
-use crate::http::{Api, Keys};
+use crate::http::{Api, ApiSettings, Keys};
+use crate::instance::{self, Reporter};
 use crate::metrics::Metrics;
 use crate::queue::Queue;
 use crate::store::{SetupError, StoreError, Stores};
@@ -29,6 +29,8 @@ pub struct Service {
     settings: ServerSettings,
     stores: Arc<Stores>,
     queue: Arc<Queue>,
+    reporter: Arc<Reporter>,
+    metrics: Arc<Metrics>,
     api: Arc<Api>,
     shutdown: CancellationToken,
 }
@@ -44,27 +46,19 @@ impl Service {
         let metrics = Arc::new(Metrics::default());
         let stores = Stores::open(&config.stores, config.migrations(), &metrics).await?;
         let queue = Queue::new(config.queue.clone(), stores.clone(), metrics.clone());
-        queue.report(&listener.local_addr()?.to_string(), vec![]).await.map_err(ServiceError::Ids)?;
-        let api = Api::new(
-            stores.clone(),
-            queue.clone(),
-            metrics,
-            keys,
-            &config.rate_limits,
-            config.buyers.clone(),
-            shutdown.clone(),
-        );
-        Ok(Self { listener, settings: config.http.clone(), stores, queue, api, shutdown })
+        let address = listener.local_addr()?.to_string();
+        let reporter = Reporter::start(address, stores.clone(), queue.clone(), metrics.clone());
+        let reporter = reporter.await.map_err(ServiceError::Ids)?;
+        let settings = ApiSettings { keys, rate_limits: config.rate_limits.clone(), buyers: config.buyers.clone() };
+        let api =
+            Api::new(stores.clone(), queue.clone(), reporter.clone(), metrics.clone(), settings, shutdown.clone());
+        Ok(Self { listener, settings: config.http.clone(), stores, queue, reporter, metrics, api, shutdown })
     }
 
     /// Serves until the shutdown signal, then answers what is in the lanes, within the deadline.
     pub async fn run(self) -> Result<(), ServiceError> {
-        let Self { listener, settings, stores, queue, api, shutdown } = self;
-        let mut chores = JoinSet::new();
-        chores.spawn(queue.clone().keep_up(listener.local_addr()?.to_string()));
-        for store in stores.all() {
-            chores.spawn(queue.clone().watch_store(store.clone()));
-        }
+        let Self { listener, settings, stores, queue, reporter, metrics, api, shutdown } = self;
+        let mut background_tasks = instance::spawn_background_tasks(&stores, &queue, &reporter, &metrics);
 
         let handler = move |request, peer| api.clone().answer(request, peer);
         let deadline = async {
@@ -73,12 +67,12 @@ impl Service {
             Ok(Instant::now() + settings.shutdown_timeout)
         };
         let ((), deadline) = tokio::try_join!(server::serve(listener, &settings, shutdown.clone(), handler), deadline)?;
-        chores.shutdown().await;
+        background_tasks.shutdown().await;
         if timeout_at(deadline, queue.drain()).await.is_err() {
             tracing::warn!("the lanes were not empty at the shutdown deadline");
         }
         // A lease that is not handed back runs out by itself.
-        drop(timeout(std::time::Duration::from_secs(1), queue.sign_off()).await);
+        drop(timeout(std::time::Duration::from_secs(1), reporter.sign_off()).await);
         tracing::info!("stopped");
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::io::Write;
 use strum::VariantArray;
 
 use super::{Column, cells};
-use crate::store::{Owned, PAGE_MAX, Stores};
+use crate::store::{Owned, ROWS_PER_PAGE, Stores};
 
 /// `stock` is what is available now. Returns how many items there were.
 pub async fn export(stores: &Stores, output: impl Write) -> std::io::Result<usize> {
@@ -14,7 +14,7 @@ pub async fn export(stores: &Stores, output: impl Write) -> std::io::Result<usiz
     writer.write_record(Column::VARIANTS.iter().map(<&str>::from)).map_err(into_io)?;
     let (mut after, mut count) = (None, 0);
     loop {
-        let page = stores.items(after.as_ref(), PAGE_MAX).await.map_err(std::io::Error::other)?;
+        let page = stores.items(after.as_ref(), ROWS_PER_PAGE).await.map_err(std::io::Error::other)?;
         let Some(last) = page.last() else { return writer.flush().map(|()| count) };
         for item in &page {
             writer.write_record(Column::VARIANTS.iter().map(|column| cell(item, *column))).map_err(into_io)?;

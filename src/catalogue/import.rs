@@ -9,7 +9,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use super::sheet::{Fault, Line, Sheet};
 use crate::domain::{Command, Details, Invalid, ItemId, NewItem, Patch, Rules};
 use crate::queue::{Failure, Queue};
-use crate::store::{Owned, PAGE_MAX, StoreError, Stores, Wanted};
+use crate::store::{Owned, ROWS_PER_PAGE, StoreError, Stores, Wanted, create_items};
 
 /// With the longest descriptions, still well inside MySQL's default packet.
 const CREATES_PER_STATEMENT: usize = 250;
@@ -28,7 +28,7 @@ pub enum ImportError {
 }
 
 #[derive(Default)]
-pub struct Plan {
+pub struct ImportPlan {
     pub creates: Vec<NewItem>,
     pub updates: Vec<(ItemId, Patch)>,
     pub unchanged: usize,
@@ -38,12 +38,12 @@ pub struct Plan {
     pub store_kept: usize,
 }
 
-impl Plan {
+impl ImportPlan {
     /// Writes nothing. `progress` is told of each row.
     pub async fn make(mut sheet: Sheet, stores: &Stores, progress: impl Fn(usize)) -> Result<Self, ImportError> {
         let (mut plan, mut lines) = (Self::default(), std::mem::take(&mut sheet.lines).into_iter());
         while !lines.as_slice().is_empty() {
-            let ids: Vec<_> = lines.as_slice().iter().take(PAGE_MAX).map(|line| line.id.clone()).collect();
+            let ids: Vec<_> = lines.as_slice().iter().take(ROWS_PER_PAGE).map(|line| line.id.clone()).collect();
             let existing = stores.read_each(&ids, &Wanted::details()).await.map_err(ImportError::Read)?;
             for (existing, line) in existing.into_iter().zip(lines.by_ref()) {
                 let row = line.row;
@@ -96,10 +96,10 @@ impl Plan {
         queue: &Arc<Queue>,
         progress: impl Fn(usize),
     ) -> Result<(), ImportError> {
-        let create = async |items: &[NewItem]| stores.create(items).await.map(|()| progress(items.len()));
+        let create = async |items: &[NewItem]| create_items(stores, items).await.map(|()| progress(items.len()));
         let creates = stream::iter(self.creates.chunks(CREATES_PER_STATEMENT)).map(create);
         creates.buffer_unordered(STATEMENTS_AT_ONCE).try_collect::<()>().await.map_err(ImportError::Create)?;
-        for updates in self.updates.chunks(PAGE_MAX) {
+        for updates in self.updates.chunks(ROWS_PER_PAGE) {
             let revise = |(id, patch): &(ItemId, Patch)| queue.submit(id, Command::Revise(Box::new(patch.clone())));
             for (answer, (id, _)) in join_all(updates.iter().map(revise)).await.into_iter().zip(updates) {
                 answer.map_err(|failure| ImportError::Update(id.to_string(), failure))?;

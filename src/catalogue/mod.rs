@@ -6,7 +6,7 @@ mod import;
 mod sheet;
 
 pub use export::export;
-pub use import::{ImportError, Plan};
+pub use import::{ImportError, ImportPlan};
 pub use sheet::{FILE_BYTES_MAX, Fault, Sheet};
 
 /// The columns, named as the item's fields are.

@@ -6,7 +6,7 @@ use anyhow::Context;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use hotrow::config::ConfigOption;
 use hotrow::domain::ItemId;
-use hotrow::store::{PAGE_MAX, Stores};
+use hotrow::store::{ROWS_PER_PAGE, Stores, audit_item, find_strays};
 use hotrow::terminal::{count, print, print_json};
 use serde::Serialize;
 
@@ -40,12 +40,12 @@ impl Audit {
         let stores = option.load()?.open_stores().await?;
         let mut report = Report::default();
         if self.items.is_empty() {
-            let mut ids = stores.normal().item_ids(None, PAGE_MAX).await.context("cannot list the items")?;
+            let mut ids = stores.normal().items().page(None, ROWS_PER_PAGE).await.context("cannot list the items")?;
             while let Some(last) = ids.last() {
                 report.check(&stores, &ids).await?;
-                ids = stores.normal().item_ids(Some(last), PAGE_MAX).await.context("cannot list the items")?;
+                ids = stores.normal().items().page(Some(last), ROWS_PER_PAGE).await.context("cannot list the items")?;
             }
-            let strays = stores.audit_strays().await.context("cannot look for stray rows")?;
+            let strays = find_strays(&stores).await.context("cannot look for stray rows")?;
             report.findings.extend(strays.into_iter().map(|finding| Finding { item: None, finding }));
         } else {
             report.check(&stores, &self.items).await?;
@@ -58,7 +58,8 @@ impl Audit {
 impl Report {
     async fn check(&mut self, stores: &Stores, items: &[ItemId]) -> anyhow::Result<()> {
         let audit = async |item: &ItemId| {
-            let findings = stores.audit(item).await.with_context(|| format!("cannot check {:?}", item.as_str()))?;
+            let findings =
+                audit_item(stores, item).await.with_context(|| format!("cannot check {:?}", item.as_str()))?;
             let findings = findings.with_context(|| format!("there is no item {:?}", item.as_str()))?;
             anyhow::Ok((item.clone(), findings))
         };

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-use hotrow::catalogue::{self, FILE_BYTES_MAX, Fault, ImportError, Plan, Sheet};
+use hotrow::catalogue::{self, FILE_BYTES_MAX, Fault, ImportError, ImportPlan, Sheet};
 use hotrow::config::{Config, ConfigOption, EMBEDDED_FOLDER};
 use hotrow::metrics::Metrics;
 use hotrow::queue::Queue;
@@ -78,7 +78,7 @@ impl Import {
         let stores = Stores::open(&config.stores, migrate, &metrics).await?;
 
         let bar = progress_bar(sheet.rows() as u64, "rows").with_message("Checking");
-        let plan = Plan::make(sheet, &stores, |rows| bar.inc(rows as u64)).await;
+        let plan = ImportPlan::make(sheet, &stores, |rows| bar.inc(rows as u64)).await;
         bar.finish_and_clear();
         let plan = match plan {
             Err(ImportError::Faults(faults)) => return self.report_faults(&faults),
@@ -113,8 +113,8 @@ impl Import {
         Ok(ExitCode::FAILURE)
     }
 
-    fn report(&self, plan: &Plan) -> std::io::Result<()> {
-        let (created, updated, Plan { unchanged, stock_kept, store_kept, .. }) =
+    fn report(&self, plan: &ImportPlan) -> std::io::Result<()> {
+        let (created, updated, ImportPlan { unchanged, stock_kept, store_kept, .. }) =
             (plan.creates.len(), plan.updates.len(), plan);
         if self.json {
             return print_json(&json!({

@@ -7,7 +7,7 @@ use anyhow::ensure;
 use hotrow::config::ConfigOption;
 use hotrow::domain::StoreName;
 use hotrow::metrics::Metrics;
-use hotrow::store::{Dialect, Migrate, SCHEMA_VERSION, Stores};
+use hotrow::store::{Dialect, Migrate, SCHEMA_VERSION, Stores, migration_script};
 use hotrow::terminal::print;
 
 #[derive(clap::Subcommand)]
@@ -40,17 +40,17 @@ impl Schema {
                     print(format_args!("{}: schema version {SCHEMA_VERSION}", store.name()))?;
                 }
             }
-            Self::Print { dialect: Some(dialect), after, .. } => print(dialect.migrations_after(after))?,
+            Self::Print { dialect: Some(dialect), after, .. } => print(migration_script(dialect, after))?,
             Self::Print { store: only, after, .. } => {
                 ensure!(option.config.is_some(), "pass --dialect postgres, mysql or sqlite, or --config FILE");
                 let mut stores = option.load()?.stores;
                 stores.retain(|name, _| only.as_ref().is_none_or(|only| only == name));
                 ensure!(!stores.is_empty(), "the configuration has no such store");
                 for (name, store) in stores {
-                    let dialect = store.dialect().map_err(anyhow::Error::msg)?;
+                    let dialect = store.dialect()?;
                     print(format_args!(
                         "-- For the store `{name}` ({dialect}).\n\n{}",
-                        dialect.migrations_after(after)
+                        migration_script(dialect, after)
                     ))?;
                 }
             }

@@ -23,6 +23,13 @@ pub struct Purchase {
     pub caller: Caller,
 }
 
+impl Purchase {
+    /// The buyer, if they ask with their own token.
+    pub fn by(&self) -> Option<&Buyer> {
+        (self.caller != Caller::Shop).then_some(&self.buyer)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Caller {
     Shop,

@@ -3,7 +3,8 @@
 use std::ops::{Add, Sub};
 
 use super::{
-    Currency, Description, HoldSeconds, Invalid, ItemId, Money, Placement, Quantity, Stock, StoreName, Timestamp, Title,
+    Buyer, Currency, Description, HoldSeconds, Invalid, ItemId, Money, Placement, Quantity, Refusal, Role, Stock,
+    StoreName, Timestamp, Title,
 };
 
 /// Stands for the item's id in every other table, where a fixed eight bytes keep the indexes small.
@@ -22,6 +23,21 @@ pub struct Item {
     /// Counts the changes to the rules and details.
     pub rules_revision: i64,
     pub placement: Placement,
+}
+
+impl Item {
+    /// To a buyer with a token, an item that is not public does not exist. `None` is the shop.
+    pub fn check_visible_to(&self, buyer: Option<&Buyer>) -> Result<(), Refusal> {
+        if buyer.is_some() && !self.rules.public {
+            return Err(Refusal::NoSuchItem);
+        }
+        Ok(())
+    }
+
+    /// The row that a move's target starts from.
+    pub fn incoming_from(&self, source: &StoreName, epoch: i64) -> Self {
+        Self { placement: Placement::new(Role::Incoming, epoch, Some(source.clone())), ..self.clone() }
+    }
 }
 
 /// Where an item's units are, or how a write shifts them.

@@ -7,7 +7,7 @@ use super::{Placement, Role, Snapshot, StoreName, Timestamp, Transition};
 
 /// What one store says about the item.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Row {
+pub struct PlacementRow {
     pub store: StoreName,
     pub placement: Placement,
     pub version: i64,
@@ -15,7 +15,7 @@ pub struct Row {
     pub now: Timestamp,
 }
 
-impl Row {
+impl PlacementRow {
     pub fn of(store: &StoreName, Snapshot { item, now, .. }: &Snapshot) -> Self {
         Self { store: store.clone(), placement: item.placement.clone(), version: item.version, now: *now }
     }
@@ -88,7 +88,7 @@ pub enum Anomaly {
 }
 
 /// `verified_epoch` is the move whose copy the migrator has compared and found close to the source.
-pub fn next_step(rows: &[Row], goal: &Goal, verified_epoch: Option<i64>) -> Step {
+pub fn next_step(rows: &[PlacementRow], goal: &Goal, verified_epoch: Option<i64>) -> Step {
     let owner = match owner_of(rows) {
         Ok(owner) => owner,
         Err(anomaly) => return finish_hand_over(rows).unwrap_or(Step::Unclear(anomaly)),
@@ -118,7 +118,7 @@ pub fn next_step(rows: &[Row], goal: &Goal, verified_epoch: Option<i64>) -> Step
     }
 }
 
-pub fn owner_of(rows: &[Row]) -> Result<&Row, Anomaly> {
+pub fn owner_of(rows: &[PlacementRow]) -> Result<&PlacementRow, Anomaly> {
     let mut owners = rows.iter().filter(|row| row.placement.owns());
     let owner = owners.next().ok_or(Anomaly::NoOwner)?;
     if let Some(other) = owners.next() {
@@ -131,10 +131,10 @@ pub fn owner_of(rows: &[Row]) -> Result<&Row, Anomaly> {
 }
 
 /// The step for a move that has passed its commit point and has no owner yet.
-pub fn finish_hand_over(rows: &[Row]) -> Option<Step> {
+pub fn finish_hand_over(rows: &[PlacementRow]) -> Option<Step> {
     rows.iter().find_map(|source| {
         let (target, transition) = source.placement.activation(source.version)?;
-        let is_its_copy = |row: &&Row| {
+        let is_its_copy = |row: &&PlacementRow| {
             (&row.store, row.placement.role, row.placement.epoch) == (target, Role::Incoming, transition.epoch)
         };
         let copy = rows.iter().find(is_its_copy)?;
@@ -150,7 +150,7 @@ pub fn finish_hand_over(rows: &[Row]) -> Option<Step> {
 
 /// The step for a row that an earlier move left unfinished. A copy is given up only once the owner
 /// has moved past its epoch, which proves that it can never be handed the item.
-fn clean_up(row: &Row, owner: &Row) -> Option<Step> {
+fn clean_up(row: &PlacementRow, owner: &PlacementRow) -> Option<Step> {
     let (store, placement) = (row.store.clone(), &row.placement);
     match placement.role {
         Role::Incoming if placement.epoch < owner.placement.epoch => {

@@ -67,13 +67,23 @@ impl Status {
 /// An order's place in its item's one unique index, `(buyer, slot)`.
 ///
 /// Two writers that decide from the same view of a buyer pick the same slot, so one of them fails.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Slot {
     /// The buyer had exactly this many orders before. Guards both the limit and the key.
     Numbered(i64),
     /// The slot is the order's own key. Later orders of an item without a limit take one, so that
     /// a buyer with a million orders costs no more than a buyer with one.
-    Keyed,
+    Keyed(Key),
+}
+
+impl Slot {
+    /// `slot_key` and `slot_number`.
+    pub fn columns(&self) -> (&str, i64) {
+        match self {
+            Self::Numbered(number) => ("", *number),
+            Self::Keyed(key) => (key.as_str(), 0),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -97,6 +107,11 @@ pub struct Order {
 }
 
 impl Order {
+    /// A buyer with a token sees only their own orders. `None` is the shop.
+    pub fn is_visible_to(&self, buyer: Option<&Buyer>) -> bool {
+        buyer.is_none_or(|buyer| *buyer == self.buyer)
+    }
+
     pub fn reference(&self) -> Option<&Note> {
         self.confirmed_reference.as_ref().or(self.placed_reference.as_ref())
     }

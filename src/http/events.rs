@@ -130,7 +130,7 @@ async fn await_write(api: &Api, item: &ItemId, version: i64, deadline: Instant) 
 /// `None` if the cursor is no place in this ledger.
 async fn read(store: Arc<Store>, item: Item, after: Cursor, limit: usize) -> store::Result<Option<Vec<EventView>>> {
     let entries =
-        store.ledger_page(item.number, (after.version - 1).max(0), item.version, after.events + limit).await?;
+        store.ledger().page(item.number, (after.version - 1).max(0), item.version, after.events + limit).await?;
     let is_there = match entries.first() {
         _ if after.version == 0 => after.events == 0,
         Some(entry) => entry.at == after.at && after.events <= entry.event_count(),

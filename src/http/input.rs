@@ -19,8 +19,8 @@ use crate::domain::Key;
 pub(super) const ORDER_BYTES_MAX: usize = 8 * 1024;
 pub(super) const ITEM_BYTES_MAX: usize = 128 * 1024;
 pub(super) const BATCH_BYTES_MAX: usize = 8 * 1024 * 1024;
-pub(super) const PAGE_MAX: usize = 1000;
-const PAGE_DEFAULT: usize = 100;
+pub(super) const PAGE_SIZE_MAX: usize = 1000;
+const PAGE_SIZE_DEFAULT: usize = 100;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
 static IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
@@ -93,8 +93,8 @@ fn at_field<E: std::fmt::Display>(whole: &str, error: &serde_path_to_error::Erro
 }
 
 pub(super) fn page_size(limit: Option<usize>) -> Result<usize> {
-    let within = Some(limit.unwrap_or(PAGE_DEFAULT)).filter(|limit| (1..=PAGE_MAX).contains(limit));
-    within.ok_or_else(|| Problem::invalid("limit", format_args!("must be from 1 to {PAGE_MAX}")))
+    let within = Some(limit.unwrap_or(PAGE_SIZE_DEFAULT)).filter(|limit| (1..=PAGE_SIZE_MAX).contains(limit));
+    within.ok_or_else(|| Problem::invalid("limit", format_args!("must be from 1 to {PAGE_SIZE_MAX}")))
 }
 
 pub(super) fn bad_cursor() -> Problem {

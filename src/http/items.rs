@@ -17,7 +17,7 @@ use crate::domain::{
     self, Adjust, Command, Counters, Currency, Delta, Description, Details, HoldSeconds, ItemId, Key, Money, Note,
     Outcome, Patch, Quantity, Rules, Stock, StockChange, StoreName, Timestamp, Title,
 };
-use crate::store::{Owned, StoreError, Wanted};
+use crate::store::{Owned, StoreError, Wanted, create_items};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -149,7 +149,7 @@ pub(super) async fn create(api: &Api, request: Request) -> Result {
     let item = domain::NewItem { id, stock, rules, details: Details { title, description }, store };
     // On a task of its own, so that a client that leaves does not stop it between two stores.
     let (stores, items) = (api.stores.clone(), [item.clone()]);
-    match tokio::spawn(async move { stores.create(&items).await }).await {
+    match tokio::spawn(async move { create_items(&stores, &items).await }).await {
         Ok(Ok(())) => {}
         Ok(Err(StoreError::Conflict)) => return Err(Problem::new(Code::ItemExists, "an item with this id exists")),
         Ok(Err(error)) => return Err(api.failed(Some(&item.id), &error)),

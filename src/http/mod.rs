@@ -40,6 +40,7 @@ pub use keys::{Keys, Secret};
 pub use openapi::document;
 pub use tokens::mint_token;
 
+use crate::instance::Reporter;
 use crate::metrics::{Metrics, PLACE_ORDER};
 use crate::queue::Queue;
 use crate::store::Stores;
@@ -49,10 +50,17 @@ use server::{Request, Response};
 
 type Result<T = Response> = std::result::Result<T, Problem>;
 
+pub struct ApiSettings {
+    pub keys: Keys,
+    pub rate_limits: RateLimits,
+    pub buyers: BuyerSettings,
+}
+
 /// What the handlers share.
 pub struct Api {
     stores: Arc<Stores>,
     queue: Arc<Queue>,
+    reporter: Arc<Reporter>,
     metrics: Arc<Metrics>,
     gate: gate::Gate,
     buyers: BuyerSettings,
@@ -67,18 +75,18 @@ impl Api {
     pub fn new(
         stores: Arc<Stores>,
         queue: Arc<Queue>,
+        reporter: Arc<Reporter>,
         metrics: Arc<Metrics>,
-        keys: Keys,
-        rate_limits: &RateLimits,
-        buyers: BuyerSettings,
+        ApiSettings { keys, rate_limits, buyers }: ApiSettings,
         shutdown: CancellationToken,
     ) -> Arc<Self> {
         Arc::new(Self {
             stores,
             queue,
+            reporter,
             metrics,
             challenges: challenge::Challenges::new(keys.token_secret.as_ref()),
-            gate: gate::Gate::new(keys, rate_limits),
+            gate: gate::Gate::new(keys, &rate_limits),
             buyers,
             sales: sales::Sales::default(),
             shutdown,

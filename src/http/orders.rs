@@ -17,7 +17,7 @@ use crate::domain::{
     Quantity, Refusal, Status, Timestamp,
 };
 use crate::queue::Success;
-use crate::store::{OrderFilter, Owned, Wanted};
+use crate::store::{OrderFilter, Wanted};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -123,11 +123,6 @@ fn acting_for(named: Option<Buyer>, by: Option<Buyer>) -> Result<Option<Buyer>> 
     }
 }
 
-/// To a buyer, an item that is not public does not exist.
-fn check_visible(owned: &Owned, by: Option<&Buyer>) -> Result<()> {
-    if by.is_some() && !owned.snapshot.item.rules.public { Err(Refusal::NoSuchItem.into()) } else { Ok(()) }
-}
-
 fn queued() -> Response {
     let mut response = output::json(StatusCode::ACCEPTED, &Queued { status: "queued" });
     response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
@@ -141,9 +136,9 @@ fn queued() -> Response {
     responses((status = 200, description = "The order", body = OrderView)))]
 pub(super) async fn get(api: &Api, item: ItemId, id: OrderId, by: Option<Buyer>) -> Result {
     let owned = api.found(&item, api.stores.read(&item, &Wanted::orders(vec![id])).await)?;
-    check_visible(&owned, by.as_ref())?;
-    let is_theirs = |order: &&Arc<Order>| by.as_ref().is_none_or(|buyer| *buyer == order.buyer);
-    let order = owned.snapshot.orders.first().filter(is_theirs).ok_or(Refusal::NoSuchOrder)?;
+    owned.snapshot.item.check_visible_to(by.as_ref())?;
+    let order =
+        owned.snapshot.orders.first().filter(|order| order.is_visible_to(by.as_ref())).ok_or(Refusal::NoSuchOrder)?;
     Ok(output::json(StatusCode::OK, &OrderView::new(&item, order)))
 }
 
@@ -183,13 +178,13 @@ pub(super) async fn list(api: &Api, item: ItemId, by: Option<Buyer>, request: Re
         }
         (buyer, None) => {
             let filter = &OrderFilter { buyer, status };
-            let page = api
-                .stores
-                .page(&item, |store, item| async move { store.orders(item.number, filter, after, limit + 1).await });
+            let page = api.stores.page(&item, |store, item| async move {
+                store.orders().page(item.number, filter, after, limit + 1).await
+            });
             api.found(&item, page.await)?
         }
     };
-    check_visible(&owned, by.as_ref())?;
+    owned.snapshot.item.check_visible_to(by.as_ref())?;
     let views = orders.iter().map(|order| OrderView::new(&item, order)).collect();
     Ok(output::json(StatusCode::OK, &List::page(views, limit, |order| order.id.to_string())))
 }

@@ -12,14 +12,14 @@ use super::items::ItemView;
 use super::{Api, Result, output};
 use crate::domain::{ItemId, StoreName};
 use crate::metrics::Traffic;
-use crate::migrator::{Flight, hottest};
-use crate::store::{self, Heat, Instance, Report, Store, Wanted};
+use crate::migrator::{MoveStatus, hottest};
+use crate::store::{self, Heat, InstanceReport, REPORT_EVERY, Store, Wanted};
 
 const ITEMS_MAX: usize = 10;
 /// The console matters most during an outage, so it does without what a store is slow to tell.
 const PATIENCE: Duration = Duration::from_millis(700);
 /// An instance that is silent for longer has missed a report, and its figures no longer count.
-const LATE_AFTER: Duration = Instance::REPORT_EVERY.saturating_add(Duration::from_millis(1500));
+const LATE_AFTER: Duration = REPORT_EVERY.saturating_add(Duration::from_millis(1500));
 
 #[derive(Serialize, ToSchema)]
 struct Overview<'a> {
@@ -35,7 +35,7 @@ struct Overview<'a> {
     instances: Vec<InstanceHealth<'a>>,
     /// As in `hotspot-migrator status --json`. Null if a store did not answer.
     #[schema(value_type = Option<Vec<Object>>)]
-    moves: Option<Vec<Flight>>,
+    moves: Option<Vec<MoveStatus>>,
     /// True if `normal`, where instances report, did not answer. The figures are then this instance's alone.
     partial: bool,
 }
@@ -85,15 +85,16 @@ struct InstanceHealth<'a> {
 pub(super) async fn get(api: &Api) -> Result {
     let normal = api.stores.normal();
     let (reports, first_items, moves) = join3(
-        promptly(normal.reports()),
-        promptly(normal.item_ids(None, ITEMS_MAX)),
-        promptly(Flight::all(&api.stores)),
+        promptly(normal.registry().reports()),
+        promptly(normal.items().page(None, ITEMS_MAX)),
+        promptly(MoveStatus::all(&api.stores)),
     )
     .await;
     let partial = reports.is_none();
-    let mut reports = reports.unwrap_or_else(|| vec![(api.queue.latest_report(), Duration::ZERO)]);
+    let mut reports = reports.unwrap_or_else(|| vec![(api.reporter.latest(), Duration::ZERO)]);
     reports.sort_by(|(a, _), (b, _)| a.listen.cmp(&b.listen));
-    let current: Vec<&Report> = reports.iter().filter(|(_, age)| *age < LATE_AFTER).map(|(report, _)| report).collect();
+    let current: Vec<&InstanceReport> =
+        reports.iter().filter(|(_, age)| *age < LATE_AFTER).map(|(report, _)| report).collect();
 
     let traffic: Traffic = current.iter().map(|report| &report.traffic).sum();
     let loads = busiest(hottest(&reports), first_items.unwrap_or_default());
@@ -141,7 +142,7 @@ fn busiest(hottest: Vec<Heat>, idle: Vec<ItemId>) -> Vec<(ItemId, Load)> {
     loads
 }
 
-fn health<'a>(store: &'a Store, reports: &[&Report]) -> StoreHealth<'a> {
+fn health<'a>(store: &'a Store, reports: &[&InstanceReport]) -> StoreHealth<'a> {
     let down_elsewhere = reports.iter().any(|report| report.stores_down.contains(store.name()));
     StoreHealth { name: store.name(), engine: store.dialect().to_string(), up: store.is_healthy() && !down_elsewhere }
 }

@@ -169,7 +169,7 @@ impl super::Api {
     }
 
     pub(super) fn failed(&self, item: Option<&ItemId>, error: &StoreError) -> Problem {
-        self.queue.log_failure(item, error);
+        self.stores.log_failure(item, error);
         match error {
             StoreError::Unknown(_) => Failure::OutcomeUnknown.into(),
             _ => Failure::Unavailable.into(),

@@ -169,7 +169,7 @@ impl Api {
         let (api, item, started) = (self.clone(), item.clone(), Instant::now());
         let read = async move {
             api.read_sale(&item, before.as_ref()).await.unwrap_or_else(|error| {
-                api.queue.log_failure(Some(&item), &error);
+                api.stores.log_failure(Some(&item), &error);
                 // An outage of its store must not give a hidden item away.
                 before.filter(|before| matches!(before, Found::Nothing)).unwrap_or(Found::Failed)
             })

@@ -5,10 +5,10 @@
 
 use super::{MoveError, Result, at};
 use crate::domain::{Adjustment, Item, Key, Order, OrderId, Snapshot, Timestamp};
-use crate::store::{CopyPage, OrderFilter, PAGE_MAX, Store, StoreError, Wanted};
+use crate::store::{CopyPage, OrderFilter, ROWS_PER_PAGE, Store, StoreError, Wanted};
 
 /// Enough that comparing outweighs the catching up between two pages.
-const ORDERS_PER_STEP: usize = 4 * PAGE_MAX;
+const ORDERS_PER_STEP: usize = 4 * ROWS_PER_PAGE;
 
 #[derive(Default)]
 pub(super) struct Comparison {
@@ -46,14 +46,16 @@ impl Comparison {
             self.after_order = orders.last().map_or(self.after_order, |order| order.id);
             self.after_key = adjustments.last().map(|last| last.request.key.clone()).or(self.after_key.take());
             let no_more_orders = orders.len() < ORDERS_PER_STEP || orders.iter().all(|order| order.created_at > began);
-            self.is_done = no_more_orders && adjustments.len() < PAGE_MAX;
+            self.is_done = no_more_orders && adjustments.len() < ROWS_PER_PAGE;
             self.waiting = None;
         }
         if !self.is_done {
             let read = async {
-                let orders =
-                    source.orders(item.number, &OrderFilter::default(), self.after_order, ORDERS_PER_STEP).await?;
-                let adjustments = source.adjustments(item.number, self.after_key.as_ref()).await?;
+                let orders = source
+                    .orders()
+                    .page(item.number, &OrderFilter::default(), self.after_order, ORDERS_PER_STEP)
+                    .await?;
+                let adjustments = source.adjustments().page(item.number, self.after_key.as_ref()).await?;
                 let version = source.read(&item.id, &Wanted::item()).await?.map_or(0, |now| now.item.version);
                 Ok(Waiting { orders, adjustments, version })
             };
@@ -66,7 +68,8 @@ impl Comparison {
         let (mut originals, mut after, mut newcomers) = (waiting.orders.iter().peekable(), self.after_order, vec![]);
         while let Some(missing) = originals.peek().map(|order| order.id) {
             let copies = target
-                .orders(item.number, &OrderFilter::default(), after, ORDERS_PER_STEP)
+                .orders()
+                .page(item.number, &OrderFilter::default(), after, ORDERS_PER_STEP)
                 .await
                 .map_err(at(target))?;
             after = copies.last().ok_or_else(|| MoveError::Differs(format!("order {missing} is missing")))?.id;
@@ -82,7 +85,7 @@ impl Comparison {
             }
         }
         // Ids are not in commit order, so these may have been placed after the page was read.
-        source.orders_by_id(item, newcomers).await.map_err(at(source))?;
+        source.orders().by_id(item, newcomers).await.map_err(at(source))?;
 
         for original in &waiting.adjustments {
             adjustment(target, item, original).await?;
@@ -103,7 +106,7 @@ fn orders(original: &Order, copy: &Order) -> Result<()> {
 
 async fn adjustment(target: &Store, item: &Item, original: &Adjustment) -> Result<()> {
     let key = &original.request.key;
-    let same = target.adjustment(item.number, key).await.map_err(at(target))?.as_ref() == Some(original);
+    let same = target.adjustments().by_key(item.number, key).await.map_err(at(target))?.as_ref() == Some(original);
     same.then_some(())
         .ok_or_else(|| MoveError::Differs(format!("adjustment {:?} is missing or not the same", key.as_str())))
 }
@@ -120,7 +123,7 @@ pub(super) async fn earlier_page(target: &Store, item: &Item, page: &CopyPage) -
 
 async fn read_back(target: &Store, item: &Item, page: &CopyPage, same: fn(&Order, &Order) -> Result<()>) -> Result<()> {
     let ids = page.orders.iter().map(|order| order.id).collect();
-    let copies = target.orders_by_id(item, ids).await.map_err(|error| match error {
+    let copies = target.orders().by_id(item, ids).await.map_err(|error| match error {
         StoreError::Corrupt(finding) => MoveError::Differs(finding),
         other => at(target)(other),
     })?;

@@ -12,7 +12,7 @@ use super::compare::{self, Comparison};
 use super::pace::Pacer;
 use super::survey::Survey;
 use super::{Progress, Result, Stage, Summary, at};
-use crate::domain::moves::{Link, Row};
+use crate::domain::moves::{Link, PlacementRow};
 use crate::domain::{Entry, Role, Snapshot};
 use crate::store::{CopyPage, Store, Stores};
 
@@ -52,9 +52,10 @@ impl Follower {
     }
 
     /// A frozen item's copy counts as verified only up to the last page that this migrator read back.
-    pub fn verified_epoch(&self, rows: &[Row]) -> Option<i64> {
+    pub fn verified_epoch(&self, rows: &[PlacementRow]) -> Option<i64> {
         let is_frozen = rows.iter().any(|row| row.placement.role == Role::Frozen);
-        let is_unchecked = |row: &Row| row.placement.role == Role::Incoming && Some(row.version) > self.checked_through;
+        let is_unchecked =
+            |row: &PlacementRow| row.placement.role == Role::Incoming && Some(row.version) > self.checked_through;
         self.epoch.filter(|_| self.is_close && !(is_frozen && rows.iter().any(is_unchecked)))
     }
 
@@ -97,7 +98,7 @@ impl Follower {
     ) -> Result<()> {
         let ((source, original), (target, copy)) = (survey.at(&link.source), survey.at(&link.target));
         if self.epoch != Some(link.epoch) {
-            let count = async |store: &Store| store.count_orders(copy.item.number).await.map_err(at(store));
+            let count = async |store: &Store| store.orders().count(copy.item.number).await.map_err(at(store));
             (progress.stage, progress.done, progress.total) =
                 (Stage::Copying, count(target).await?, count(source).await?);
             (self.epoch, self.comparison) = (Some(link.epoch), Comparison::default());
@@ -133,7 +134,8 @@ impl Follower {
         copy: &Snapshot,
     ) -> Result<()> {
         while let Some(checked) = self.checked_through.filter(|checked| *checked < copy.item.version) {
-            let page = source.copy_page(&original.item, checked, copy.item.version).await.map_err(at(source))?;
+            let page =
+                source.copies().read_page(&original.item, checked, copy.item.version).await.map_err(at(source))?;
             compare::earlier_page(target, &original.item, &page).await?;
             self.checked_through = page.entries.last().map(|entry| entry.version);
         }
@@ -157,13 +159,13 @@ impl Follower {
         summary: &mut Summary,
     ) -> Result<bool> {
         let (item, until) = (&original.item, Instant::now() + STEP_TIME);
-        let read = async |after| source.copy_page(item, after, item.version).await.map_err(at(source));
+        let read = async |after| source.copies().read_page(item, after, item.version).await.map_err(at(source));
         let (mut started, mut version) = (Instant::now(), copy.item.version);
         let mut page = read(version).await?;
         while let Some(last) = page.entries.last().filter(|_| self.rested_at <= started || self.comparison.is_done()) {
             version = last.version;
             let write = async {
-                target.apply_page(original, copy.item.placement.epoch, &page).await.map_err(at(target))?;
+                target.copies().write_page(original, copy.item.placement.epoch, &page).await.map_err(at(target))?;
                 // The comparison of the bulk has passed these rows by, or will not reach them.
                 if self.checked_through.is_some() { compare::page(target, item, &page).await } else { Ok(()) }
             };

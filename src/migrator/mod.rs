@@ -2,20 +2,20 @@
 //! carries its steps out, and judges when a copy is good enough to cut over.
 
 mod compare;
-mod flight;
 mod follow;
 mod mover;
 mod pace;
 mod preflight;
+mod status;
 mod survey;
 mod verify;
 mod watch;
 
-pub use flight::{Flight, FlightStage};
 pub use mover::{Mover, Progress, Stage, Summary};
 pub use preflight::{Preview, preview};
-pub use verify::verify;
-pub use watch::{Decision, Policy, Situation, Watcher, hottest};
+pub use status::{MoveState, MoveStatus};
+pub use verify::{ever_moved, verify};
+pub use watch::{PlannedMove, Policy, Situation, Watcher, hottest};
 
 use crate::domain::moves::Anomaly;
 use crate::domain::{Invalid, StoreName};

@@ -171,7 +171,11 @@ impl Mover {
             Step::Turn { turn, store, transition } => self.turn(turn, &store, &transition).await,
             Step::Prepare(link) => {
                 let target = self.stores.named(&link.target)?;
-                target.prepare_copy(self.survey.at(&link.source).1, &link.source, link.epoch).await.map_err(at(target))
+                target
+                    .copies()
+                    .prepare(self.survey.at(&link.source).1, &link.source, link.epoch)
+                    .await
+                    .map_err(at(target))
             }
             Step::Follow { link, .. } => {
                 if self.survey.at(&link.source).1.item.placement.role == Role::Active {
@@ -212,7 +216,7 @@ impl Mover {
             (Turn::HandOver, Some(target)) => super::compare::items(row, self.survey.at(target).1)?,
             _ => {}
         }
-        let applied = store.transition(number, transition).await.map_err(at(&store))?;
+        let applied = store.placements().apply(number, transition).await.map_err(at(&store))?;
         if let Some(target) = transition.to.peer.clone().filter(|_| applied && turn == Turn::Claim) {
             self.link = Some(Link { source: store.name().clone(), target, epoch: transition.to.epoch });
         }
@@ -221,7 +225,7 @@ impl Mover {
         let activation = transition.version.and_then(|version| transition.to.activation(version));
         if let Some((target, activation)) = activation.filter(|_| applied && turn == Turn::HandOver) {
             let target = self.stores.named(target)?;
-            target.transition(number, &activation).await.map_err(at(target))?;
+            target.placements().apply(number, &activation).await.map_err(at(target))?;
             self.end_pause();
         }
         Ok(())
@@ -241,24 +245,24 @@ impl Mover {
         self.link.take_if(|link| link.epoch == finish.epoch);
         let (store, row) = self.survey.at(store);
         if self.purging.take_if(|(of, _)| *of != finish).is_some() || self.purging.is_none() {
-            let total = store.count_orders(row.item.number).await.map_err(at(store))?;
+            let total = store.orders().count(row.item.number).await.map_err(at(store))?;
             self.progress = Progress { stage: Stage::Purging, done: 0, total, pace: None };
         }
         let (_, cursor) = self.purging.get_or_insert((finish.clone(), PurgeCursor::default()));
         let (started, placement) = (Instant::now(), &row.item.placement);
         if !placement.lease_holds(row.now + Placement::FREEZE_LEASE / 2) {
-            store.transition(row.item.number, &placement.heartbeat(row.now, None)).await.map_err(at(store))?;
+            store.placements().apply(row.item.number, &placement.heartbeat(row.now, None)).await.map_err(at(store))?;
         }
         if self.follower.rest().await {
             return Ok(());
         }
-        if let Some(orders) = store.purge_page(&row.item, cursor).await.map_err(at(store))? {
+        if let Some(orders) = store.copies().purge_page(&row.item, cursor).await.map_err(at(store))? {
             self.progress.done += orders;
             self.follower.charge(started, orders);
             return Ok(());
         }
         self.purging = None;
-        store.transition(row.item.number, &finish).await.map(drop).map_err(at(store))
+        store.placements().apply(row.item.number, &finish).await.map(drop).map_err(at(store))
     }
 
     /// Lifts this move's freeze and pace, or completes its hand-over. If a store is down, the leases
@@ -275,7 +279,7 @@ impl Mover {
         };
         if let Some((store, transition)) = release {
             let (store, row) = self.survey.at(&store);
-            drop(store.transition(row.item.number, &transition).await);
+            drop(store.placements().apply(row.item.number, &transition).await);
         }
         self.end_pause();
     }

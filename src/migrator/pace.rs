@@ -59,7 +59,8 @@ impl Pacer {
         }
         self.last = Some((Instant::now(), item.version));
         let newest = source
-            .ledger(item.number, version.max(item.version - ENTRIES_SAMPLED), item.version)
+            .ledger()
+            .range(item.number, version.max(item.version - ENTRIES_SAMPLED), item.version)
             .await
             .map_err(at(source))?;
         let per_entry = newest.iter().map(Entry::event_count).sum::<usize>() as f64 / newest.len().max(1) as f64;
@@ -70,12 +71,13 @@ impl Pacer {
         self.pace = self.copy_rate.filter(must_slow).map(|copy_rate| SHARE_GRANTED * copy_rate);
         if let Some(pace) = self.pace {
             // With `normal` down the sale gets more than its share, and the move takes longer.
-            let reports = self.stores.normal().reports().await.unwrap_or_default();
+            let reports = self.stores.normal().registry().reports().await.unwrap_or_default();
             let selling = reports.iter().filter(|(report, _)| report.hottest.iter().any(|heat| heat.item == item.id));
             self.pace_per_instance = Some(pace as i64 / selling.count().max(1) as i64);
         }
         source
-            .transition(item.number, &item.placement.heartbeat(*now, self.pace_per_instance))
+            .placements()
+            .apply(item.number, &item.placement.heartbeat(*now, self.pace_per_instance))
             .await
             .map_err(at(source))?;
         Ok(added as u64)
@@ -91,7 +93,12 @@ impl Pacer {
         async move {
             loop {
                 tokio::time::sleep(HEARTBEAT_EVERY * 2).await;
-                drop(source.transition(item.number, &item.placement.heartbeat(*now + started.elapsed(), pace)).await);
+                drop(
+                    source
+                        .placements()
+                        .apply(item.number, &item.placement.heartbeat(*now + started.elapsed(), pace))
+                        .await,
+                );
             }
         }
     }

@@ -25,7 +25,7 @@ pub struct Preview {
 pub async fn preview(stores: &Stores, item: &ItemId, to: &StoreName) -> Result<Preview> {
     let target = stores.named(to)?;
     target.clock().await.map_err(at(target))?;
-    let reports = stores.normal().reports().await.map_err(at(stores.normal()))?;
+    let reports = stores.normal().registry().reports().await.map_err(at(stores.normal()))?;
     if let Some((report, _)) = reports.iter().find(|(report, _)| !report.stores.contains(to)) {
         return Err(MoveError::UnknownToInstance { instance: report.listen.clone(), store: to.clone() });
     }
@@ -41,7 +41,7 @@ pub async fn preview(stores: &Stores, item: &ItemId, to: &StoreName) -> Result<P
 
     let (mut adjustments, mut after) = (0, None);
     loop {
-        let mut page = source.adjustments(snapshot.item.number, after.as_ref()).await.map_err(at(source))?;
+        let mut page = source.adjustments().page(snapshot.item.number, after.as_ref()).await.map_err(at(source))?;
         adjustments += page.len() as u64;
         let Some(last) = page.pop() else { break };
         after = Some(last.request.key);
@@ -50,7 +50,7 @@ pub async fn preview(stores: &Stores, item: &ItemId, to: &StoreName) -> Result<P
         item: item.clone(),
         from: source.name().clone(),
         to: to.clone(),
-        orders: source.count_orders(snapshot.item.number).await.map_err(at(source))?,
+        orders: source.orders().count(snapshot.item.number).await.map_err(at(source))?,
         adjustments,
         ledger_entries: snapshot.item.version,
         ledger_entries_copied: copy.map_or(0, |copy| copy.version),

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 
 use super::{MoveError, Result, at};
-use crate::domain::moves::Row;
+use crate::domain::moves::PlacementRow;
 use crate::domain::{ItemId, Snapshot, StoreName};
 use crate::store::{Owned, Store, Wanted};
 
 #[derive(Default)]
 pub(super) struct Survey {
     pub found: Vec<Owned>,
-    pub rows: Vec<Row>,
+    pub rows: Vec<PlacementRow>,
     /// The stores that did not answer.
     pub failures: Vec<MoveError>,
 }
@@ -23,7 +23,7 @@ impl Survey {
         for (store, row) in join_all(stores.map(|store| async move { (store, store.read(item, wanted).await) })).await {
             match row {
                 Ok(Some(snapshot)) => {
-                    survey.rows.push(Row::of(store.name(), &snapshot));
+                    survey.rows.push(PlacementRow::of(store.name(), &snapshot));
                     survey.found.push(Owned { store: store.clone(), snapshot });
                 }
                 Ok(None) => {}

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crate::domain::{ItemId, StoreName};
-use crate::store::{Heat, Report};
+use crate::store::{Heat, InstanceReport};
 
 /// An instance with heat to report does so every second. An older report is a dead instance's.
 const FRESH_FOR: Duration = Duration::from_secs(3);
 
 /// The instances' reports as one list, the hottest item first.
-pub fn hottest(reports: &[(Report, Duration)]) -> Vec<Heat> {
+pub fn hottest(reports: &[(InstanceReport, Duration)]) -> Vec<Heat> {
     let mut items = BTreeMap::<&ItemId, Heat>::new();
     for heat in reports.iter().filter(|(_, age)| *age < FRESH_FOR).flat_map(|(report, _)| &report.hottest) {
         let sum = items.entry(&heat.item).or_insert(Heat { requests_per_second: 0.0, lane_depth: 0, ..heat.clone() });
@@ -50,7 +50,7 @@ pub struct Situation {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Decision {
+pub struct PlannedMove {
     pub item: ItemId,
     pub to: StoreName,
     pub reason: String,
@@ -69,7 +69,7 @@ impl Watcher {
     }
 
     /// `now` is any steady clock. Two watchers that see the same choose the same, so they help each other.
-    pub fn decide(&mut self, now: Duration, situation: &Situation) -> Vec<Decision> {
+    pub fn decide(&mut self, now: Duration, situation: &Situation) -> Vec<PlannedMove> {
         let Policy { promote_above, demote_below, promote_after, demote_after, .. } = self.policy;
         let rates: BTreeMap<_, _> = situation.heat.iter().map(|heat| (&heat.item, heat.requests_per_second)).collect();
         let starting: BTreeSet<_> = situation.starting.iter().collect();
@@ -96,14 +96,16 @@ impl Watcher {
             if let Some(to) = self.emptiest(situation, &rates, &placed).filter(|_| placed.len() < self.policy.moves_max)
                 && placed.insert(item.clone(), to.clone()).is_none()
             {
-                decisions.push(Decision { item: item.clone(), to, reason });
+                decisions.push(PlannedMove { item: item.clone(), to, reason });
             }
         }
         let cooled = self.cool_since.iter().filter(|(item, since)| now - **since >= demote_after && is_free(item));
-        decisions.extend(cooled.take(self.policy.moves_max.saturating_sub(placed.len())).map(|(item, _)| Decision {
-            item: item.clone(),
-            to: self.normal.clone(),
-            reason: format!("under {demote_below} requests a second for {demote_after:?}"),
+        decisions.extend(cooled.take(self.policy.moves_max.saturating_sub(placed.len())).map(|(item, _)| {
+            PlannedMove {
+                item: item.clone(),
+                to: self.normal.clone(),
+                reason: format!("under {demote_below} requests a second for {demote_after:?}"),
+            }
         }));
         decisions
     }

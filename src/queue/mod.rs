@@ -1,15 +1,17 @@
 //! The lanes. Every write to an item waits in that item's bounded FIFO, and whoever holds one of the
 //! lane's permits takes all that waits through one round: read, decide, commit.
 
-mod expiry;
+mod cache;
+mod capacity;
+mod known_buyers;
 mod lane;
-mod memory;
+mod order_ids;
 mod pending;
 mod round;
+mod sample;
 #[cfg(test)]
 mod simulation;
 mod ticket;
-mod upkeep;
 mod worker;
 
 use std::hash::BuildHasher;
@@ -19,20 +21,19 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
 use serde::Deserialize;
-use tokio::sync::watch;
-use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
+pub use order_ids::OrderIds;
 pub use ticket::{Answer, Failure, Receipt, Success};
-pub use upkeep::HOTTEST_MAX;
 
 use crate::domain::{Buyer, Command, ItemId};
 use crate::metrics::Metrics;
-use crate::store::{Ids, Report, Store, Stores};
+use crate::store::{Store, Stores};
+use capacity::Capacity;
 use lane::Lane;
-use ticket::{Room, Ticket};
+use ticket::Ticket;
 
 /// Up to this many lanes outlive their work, for the sake of what they remember.
 const IDLE_LANES_MAX: usize = 4096;
@@ -61,35 +62,35 @@ impl Default for QueueSettings {
 pub struct Queue {
     settings: QueueSettings,
     stores: Arc<Stores>,
-    ids: Ids,
+    ids: Arc<OrderIds>,
     metrics: Arc<Metrics>,
     lanes: RwLock<HashMap<ItemId, Arc<Lane>>>,
     /// One for each store, so that a store in trouble fills only its own, and a last one for items
     /// whose store is not yet known.
-    rooms: Vec<Arc<Room>>,
+    capacities: Vec<Arc<Capacity>>,
     pending: pending::Pending,
     buyer_hasher: RandomState,
     workers: TaskTracker,
-    latest_report: watch::Sender<Report>,
-    log_quiet_until: Mutex<Instant>,
 }
 
 impl Queue {
-    /// The queue places no order until [`Self::report`] has leased it ids.
+    /// The queue places no order until [`Self::order_ids`] has a lease.
     pub fn new(settings: QueueSettings, stores: Arc<Stores>, metrics: Arc<Metrics>) -> Arc<Self> {
         Arc::new(Self {
-            rooms: (0..=stores.all().len()).map(|_| Room::new(settings.store_depth.get())).collect(),
+            capacities: (0..=stores.all().len()).map(|_| Capacity::new(settings.store_depth.get())).collect(),
             settings,
             stores,
-            ids: Ids::default(),
+            ids: Arc::default(),
             metrics,
             lanes: RwLock::default(),
             pending: pending::Pending::default(),
             buyer_hasher: RandomState::default(),
             workers: TaskTracker::new(),
-            latest_report: watch::Sender::default(),
-            log_quiet_until: Mutex::new(Instant::now()),
         })
+    }
+
+    pub fn order_ids(&self) -> &Arc<OrderIds> {
+        &self.ids
     }
 
     /// Takes a place in the item's lane at once. Dropping the receipt does not withdraw the command.
@@ -120,15 +121,15 @@ impl Queue {
         if let Some(lane) = self.lanes.read().get(item) {
             return lane.clone();
         }
-        let room = self.room_of(self.stores.route(item).as_ref());
-        let lane = Lane::new(item.clone(), room.clone(), &self.settings);
+        let capacity = self.capacity_of(self.stores.route(item).as_ref());
+        let lane = Lane::new(item.clone(), capacity.clone(), &self.settings);
         self.lanes.write().entry(item.clone()).or_insert(lane).clone()
     }
 
-    fn room_of(&self, store: Option<&Arc<Store>>) -> &Arc<Room> {
+    fn capacity_of(&self, store: Option<&Arc<Store>>) -> &Arc<Capacity> {
         let stores = self.stores.all();
         let position = store.and_then(|store| stores.iter().position(|known| Arc::ptr_eq(known, store)));
-        &self.rooms[position.unwrap_or(stores.len())]
+        &self.capacities[position.unwrap_or(stores.len())]
     }
 
     /// Frees a cold lane as soon as its work is done, so that a flood of ids costs no memory.

@@ -53,17 +53,19 @@ impl Queue {
         purchase: Purchase,
         patience: Option<Duration>,
     ) -> Option<Answer> {
-        let Pending { requests: pending, in_use } = &self.pending;
-        in_use.store(true, Relaxed);
+        let pending = &self.pending.requests;
+        self.pending.in_use.store(true, Relaxed);
         let name = (item.clone(), purchase.buyer.clone(), purchase.key.clone());
+        // Taken out again if this request turns out to be the first of its name.
         let mut repeat = Some(purchase);
-        let first = match patience {
-            Some(_) => {
-                let submit =
-                    || repeat.take().map(|purchase| self.submit(item, Command::Place(purchase)).shared()).ok_or(());
-                pending.get_or_insert_with(&name, submit).ok()
-            }
-            None => pending.get(&name),
+        let first = if patience.is_some() {
+            let submit = || match repeat.take() {
+                Some(purchase) => Ok(self.submit(item, Command::Place(purchase)).shared()),
+                None => Err(()),
+            };
+            pending.get_or_insert_with(&name, submit).ok()
+        } else {
+            pending.get(&name)
         };
         let mut answer = None;
         if let Some(first) = first {

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::cache::Assumptions;
 use super::lane::Lane;
-use super::memory::Plan;
 use super::ticket::Ticket;
 use super::{Failure, Queue, Success};
 use crate::domain::{Command, Decision, Order, OrderId, Refusal, Role, Snapshot, Status, Verdict, decide};
-use crate::store::{Company, Owned, Result, StoreError, Wanted};
+use crate::store::{Contention, Owned, Result, StoreError, Wanted};
 
 const FREEZE_POLL: Duration = Duration::from_millis(1);
 /// Refusals in one round from which it pays to learn all of the item's buyers.
@@ -22,24 +22,20 @@ pub(super) struct Round<'a> {
     /// Answered tickets leave. What remains is deferred or, after an error, to be tried again.
     pub tickets: &'a mut Vec<Ticket>,
     /// Why the last attempt at these tickets failed.
-    pub after: Option<&'a StoreError>,
+    pub last_error: Option<&'a StoreError>,
 }
 
 #[derive(Default)]
-pub(super) struct Progress {
+pub(super) struct RoundResult {
     pub writes: usize,
     /// The writes per second that a move has asked for.
     pub pace: Option<i64>,
 }
 
 impl Round<'_> {
-    pub async fn run(mut self) -> Result<Progress> {
-        let (mut plan, guess) = {
-            let mut memory = self.lane.memory.lock();
-            let plan = memory.plan(self.tickets, self.after.is_some());
-            let guess = memory.guess(&plan);
-            (plan, guess)
-        };
+    pub async fn run(mut self) -> Result<RoundResult> {
+        let mut assumptions = self.lane.cache.lock().assume(self.tickets, self.last_error.is_some());
+        let guess = self.lane.cache.lock().guess(&assumptions);
         if let Some(guess) = guess {
             let decision = self.decide(&guess.snapshot)?;
             if !decision.verdicts.iter().any(is_refusal) {
@@ -47,46 +43,54 @@ impl Round<'_> {
             }
         }
         loop {
-            let Some(owned) = self.read(&plan).await? else {
+            let Some(owned) = self.read(&assumptions).await? else {
                 self.tickets.drain(..).for_each(|ticket| ticket.answer(Err(Refusal::NoSuchItem.into())));
-                return Ok(Progress::default());
+                return Ok(RoundResult::default());
             };
             if owned.snapshot.item.placement.role == Role::Frozen {
                 return wait_for_thaw(&owned).await;
             }
             let decision = self.decide(&owned.snapshot)?;
-            let certain = plan.is_certain(&owned.snapshot);
-            let mut verdicts = decision.verdicts.iter().zip(&plan.assumed);
-            if certain || !verdicts.any(|(verdict, assumed)| *assumed && is_refusal(verdict)) {
-                let storm = !certain && decision.verdicts.iter().filter(|verdict| is_refusal(verdict)).count() >= STORM;
-                let progress = self.conclude(&owned, decision).await?;
-                if storm && let Err(error) = self.learn_buyers(&owned).await {
-                    tracing::debug!(%error, "could not follow the ledger");
-                }
-                return Ok(progress);
+            if assumptions.are_facts_in(&owned.snapshot) {
+                return self.conclude(&owned, decision).await;
             }
-            let mut memory = self.lane.memory.lock();
-            memory.be_wary();
-            plan = memory.plan(self.tickets, true);
+            let mut verdicts = decision.verdicts.iter().zip(&assumptions.is_new);
+            if verdicts.any(|(verdict, assumed_new)| *assumed_new && is_refusal(verdict)) {
+                let mut cache = self.lane.cache.lock();
+                cache.be_wary();
+                assumptions = cache.assume(self.tickets, true);
+                continue;
+            }
+            let refusals = decision.verdicts.iter().filter(|verdict| is_refusal(verdict)).count();
+            let result = self.conclude(&owned, decision).await?;
+            if refusals >= STORM
+                && let Err(error) = self.learn_buyers(&owned).await
+            {
+                tracing::debug!(%error, "could not follow the ledger");
+            }
+            return Ok(result);
         }
     }
 
-    async fn read(&self, plan: &Plan) -> Result<Option<Owned>> {
-        let (mut wanted, mut adjustment_key) = (Wanted::default(), None);
-        for (ticket, assumed) in self.tickets.iter().zip(&plan.assumed) {
+    async fn read(&self, assumptions: &Assumptions) -> Result<Option<Owned>> {
+        let mut wanted = Wanted::default();
+        let mut adjustment_key = None;
+        for (ticket, assumed_new) in self.tickets.iter().zip(&assumptions.is_new) {
             match &ticket.command {
-                Command::Place(_) if *assumed => {}
+                Command::Place(_) if *assumed_new => {}
                 Command::Place(purchase) => wanted.buyers.push((purchase.buyer.clone(), purchase.key.clone())),
                 Command::Change(change) => wanted.orders.push(change.order),
                 Command::Adjust(adjust) => adjustment_key = Some(&adjust.key),
                 Command::Revise(_) => wanted.details = true,
             }
         }
-        let (stores, item) = (&self.queue.stores, &self.lane.item);
+        let stores = &self.queue.stores;
+        let item = &self.lane.item;
         let owned = match adjustment_key {
             None => stores.read(item, &Arc::new(wanted)).await?,
             Some(key) => {
-                let found = stores.page(item, |store, item| async move { store.adjustment(item.number, key).await });
+                let found =
+                    stores.page(item, |store, item| async move { store.adjustments().by_key(item.number, key).await });
                 found.await?.map(|(mut owned, adjustment)| {
                     owned.snapshot.adjustments.extend(adjustment.map(Arc::new));
                     owned
@@ -94,8 +98,8 @@ impl Round<'_> {
             }
         };
         if let Some(owned) = &owned {
-            self.lane.memory.lock().note_read(plan, owned, self.buyers_of(&owned.snapshot.histories));
-            self.lane.move_to(self.queue.room_of(Some(&owned.store)));
+            self.lane.cache.lock().note_read(assumptions, owned, self.buyers_of(&owned.snapshot.histories));
+            self.lane.move_to(self.queue.capacity_of(Some(&owned.store)));
         }
         Ok(owned)
     }
@@ -110,7 +114,7 @@ impl Round<'_> {
     }
 
     /// Answers what the snapshot settles, commits, and answers the rest.
-    async fn conclude(&mut self, owned: &Owned, Decision { batch, verdicts }: Decision) -> Result<Progress> {
+    async fn conclude(&mut self, owned: &Owned, Decision { batch, verdicts }: Decision) -> Result<RoundResult> {
         let success = |outcome, replayed| Ok(Success { outcome, replayed, store: owned.store.name().clone() });
         // For each ticket that remains, its answer if the batch commits.
         let mut outcomes = Vec::with_capacity(verdicts.len());
@@ -132,20 +136,22 @@ impl Round<'_> {
         // The read was slow. The next round turns the late tickets away.
         let now = Instant::now();
         if batch.is_empty() || self.tickets.iter().any(|ticket| ticket.deadline <= now) {
-            return Ok(Progress::default());
+            return Ok(RoundResult::default());
         }
 
         let batch = Arc::new(batch);
-        let company = match self.after {
-            Some(StoreError::Locked) => Company::Blocker,
-            None if self.lane.memory.lock().is_sole_writer() => Company::Alone,
-            _ => Company::Others,
+        let contention = match self.last_error {
+            Some(StoreError::Locked) => Contention::RowLocked,
+            None if self.lane.cache.lock().is_sole_writer() => Contention::SoleWriter,
+            _ => Contention::OtherWriters,
         };
-        let committed = owned.store.commit(&batch, company).await;
+        let committed = owned.store.commit(&batch, contention).await;
         if let Err(StoreError::Unknown(_)) = committed {
-            self.tickets.iter_mut().zip(&outcomes).for_each(|(ticket, outcome)| ticket.in_doubt |= outcome.is_some());
+            for (ticket, outcome) in self.tickets.iter_mut().zip(&outcomes) {
+                ticket.in_doubt |= outcome.is_some();
+            }
         }
-        self.lane.memory.lock().note_commit(committed?, batch.revised.is_some(), self.buyers_of(&batch.placed));
+        self.lane.cache.lock().note_commit(committed?, batch.revised.is_some(), self.buyers_of(&batch.placed));
 
         let writes = outcomes.iter().flatten().count();
         for (ticket, outcome) in std::mem::take(self.tickets).into_iter().zip(outcomes) {
@@ -154,21 +160,22 @@ impl Round<'_> {
                 None => self.tickets.push(ticket),
             }
         }
-        let (metrics, expired) = (&self.queue.metrics, batch.changed.iter().filter(|it| it.status == Status::Expired));
+        let metrics = &self.queue.metrics;
+        let expired = batch.changed.iter().filter(|order| order.status == Status::Expired);
         metrics.orders_placed.inc_by(batch.placed.len() as u64);
         metrics.holds_expired.inc_by(expired.count() as u64);
         metrics.batch_size.observe(writes as f64);
         self.lane.note_commit(writes);
-        Ok(Progress { writes, pace: owned.snapshot.item.placement.pace_at(owned.snapshot.now) })
+        Ok(RoundResult { writes, pace: owned.snapshot.item.placement.pace_at(owned.snapshot.now) })
     }
 
     /// Follows one page of the ledger, to learn the buyers that other instances have served. Once it
     /// knows them all, the lane answers a storm from the item's row alone.
     async fn learn_buyers(&self, Owned { store, snapshot }: &Owned) -> Result<()> {
-        let Some(known) = self.lane.memory.lock().complete_through() else { return Ok(()) };
-        let page = store.copy_page(&snapshot.item, known, snapshot.item.version).await?;
+        let Some(known) = self.lane.cache.lock().buyers.complete_through() else { return Ok(()) };
+        let page = store.copies().read_page(&snapshot.item, known, snapshot.item.version).await?;
         if let Some(last) = page.entries.last() {
-            self.lane.memory.lock().learn_through(known, last.version, self.buyers_of(&page.orders));
+            self.lane.cache.lock().buyers.learn_versions(known, last.version, self.buyers_of(&page.orders));
         }
         Ok(())
     }
@@ -183,12 +190,12 @@ fn is_refusal(verdict: &Verdict) -> bool {
 }
 
 /// The tickets keep their place. A migrator that has outstayed its lease is overruled.
-async fn wait_for_thaw(Owned { store, snapshot }: &Owned) -> Result<Progress> {
+async fn wait_for_thaw(Owned { store, snapshot }: &Owned) -> Result<RoundResult> {
     let item = &snapshot.item;
     if item.placement.lease_holds(snapshot.now) {
         tokio::time::sleep(FREEZE_POLL).await;
-    } else if store.transition(item.number, &item.placement.thaw()).await? {
+    } else if store.placements().apply(item.number, &item.placement.thaw()).await? {
         tracing::warn!(item = ?item.id.as_str(), "thawed an item whose migrator outstayed its lease");
     }
-    Ok(Progress::default())
+    Ok(RoundResult::default())
 }

@@ -1,14 +1,13 @@
 //! A command waiting for its answer.
 
 use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
+use super::capacity::Admission;
 use crate::domain::{Command, OrderId, Outcome, Refusal, StoreName};
 
 pub type Answer = Result<Success, Failure>;
@@ -50,7 +49,7 @@ pub(super) struct Ticket {
     pub deadline: Instant,
     /// It was in a commit that may have taken effect, or may yet.
     pub in_doubt: bool,
-    pub seat: Option<Seat>,
+    pub admission: Option<Admission>,
     reply: oneshot::Sender<Answer>,
 }
 
@@ -58,7 +57,7 @@ impl Ticket {
     pub fn new(command: Command, buyer_hash: u32, timeout: Duration) -> (Self, Receipt) {
         let (reply, receipt) = oneshot::channel();
         let deadline = Instant::now() + timeout;
-        (Self { command, buyer_hash, deadline, in_doubt: false, seat: None, reply }, Receipt(receipt))
+        (Self { command, buyer_hash, deadline, in_doubt: false, admission: None, reply }, Receipt(receipt))
     }
 
     pub fn is_purchase(&self) -> bool {
@@ -79,36 +78,5 @@ impl Ticket {
         };
         // The client may have left.
         drop(self.reply.send(answer));
-    }
-}
-
-/// Counts the tickets that wait for one store.
-pub(super) struct Room {
-    taken: AtomicUsize,
-    seats: usize,
-}
-
-impl Room {
-    pub fn new(seats: usize) -> Arc<Self> {
-        Arc::new(Self { taken: AtomicUsize::new(0), seats })
-    }
-
-    pub fn taken(&self) -> usize {
-        self.taken.load(Relaxed)
-    }
-
-    /// The last quarter of the seats is for `privileged` tickets only.
-    pub fn seat(self: &Arc<Self>, privileged: bool) -> Option<Seat> {
-        let limit = if privileged { self.seats } else { self.seats - self.seats / 4 };
-        let (taken, seat) = (self.taken.fetch_add(1, Relaxed), Seat(self.clone()));
-        (taken < limit).then_some(seat)
-    }
-}
-
-pub(super) struct Seat(Arc<Room>);
-
-impl Drop for Seat {
-    fn drop(&mut self) {
-        self.0.taken.fetch_sub(1, Relaxed);
     }
 }

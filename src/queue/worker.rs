@@ -7,8 +7,9 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::cache::LaneCache;
 use super::lane::{BATCH_MAX, Lane, Permit};
-use super::round::{Progress, Round};
+use super::round::{Round, RoundResult};
 use super::ticket::Ticket;
 use super::{Failure, Queue};
 use crate::store::StoreError;
@@ -21,76 +22,90 @@ pub(super) async fn work(queue: Arc<Queue>, lane: Arc<Lane>, permit: Permit) {
     let mut next = lane.take(permit, BATCH_MAX);
     while let Some((permit, tickets)) = next {
         let started = Instant::now();
-        let progress = AssertUnwindSafe(see_through(&queue, &lane, tickets)).catch_unwind().await;
-        // The unwinding dropped the batch's tickets, which tells their clients that the outcome is unknown.
-        let Progress { writes, pace } = progress.unwrap_or_else(|_| {
-            queue.metrics.lane_panics.inc();
-            *lane.memory.lock() = Default::default();
-            Progress::default()
-        });
-        let mut limit = BATCH_MAX;
-        if let Some(pace) = pace.map(|pace| (pace / queue.settings.width.get() as i64).max(PACED_ROUNDS_PER_SECOND)) {
-            limit = limit.min((pace / PACED_ROUNDS_PER_SECOND) as usize);
-            // A batch holds up to `limit` changes and as many purchases. One taken before the pace was known is forgiven.
-            sleep_until(started + Duration::from_secs_f64(writes.min(2 * limit) as f64 / pace as f64)).await;
+        let mut batch_limit = BATCH_MAX;
+        match AssertUnwindSafe(run_with_retries(&queue, &lane, tickets)).catch_unwind().await {
+            Ok(RoundResult { writes, pace: Some(pace) }) => {
+                batch_limit = keep_pace(pace / queue.settings.width.get() as i64, writes, started).await;
+            }
+            Ok(_) => {}
+            // The unwinding dropped the batch's tickets, which tells their clients that the outcome is unknown.
+            Err(_panic) => {
+                queue.metrics.lane_panics.inc();
+                *lane.cache.lock() = LaneCache::default();
+            }
         }
-        next = lane.take(permit, limit);
+        next = lane.take(permit, batch_limit);
     }
     queue.retire_if_crowded(lane);
 }
 
+/// Waits until a round's writes have had the time that the pace gives them. Returns the next batch's limit.
+async fn keep_pace(writes_per_second: i64, writes: usize, started: Instant) -> usize {
+    let writes_per_second = writes_per_second.max(PACED_ROUNDS_PER_SECOND);
+    let batch_limit = BATCH_MAX.min((writes_per_second / PACED_ROUNDS_PER_SECOND) as usize);
+    // A paced batch holds up to the limit of changes, and as many purchases. A larger one was taken
+    // before the pace was known, and waiting for all of it would stop the sale.
+    let counted_writes = writes.min(2 * batch_limit);
+    sleep_until(started + Duration::from_secs_f64(counted_writes as f64 / writes_per_second as f64)).await;
+    batch_limit
+}
+
 /// Runs rounds for one batch until one succeeds or no ticket is left. A retry admits no newcomers,
 /// and a batch that fails again is halved, so that a bad request ends up failing alone.
-async fn see_through(queue: &Queue, lane: &Lane, mut tickets: Vec<Ticket>) -> Progress {
+async fn run_with_retries(queue: &Queue, lane: &Lane, mut tickets: Vec<Ticket>) -> RoundResult {
     let mut last_error: Option<StoreError> = None;
     loop {
+        let is_retry = last_error.is_some();
         // A round needs time to read. Without this margin, the head of a backlog would always be too late to commit.
         let soon = Instant::now() + queue.settings.request_timeout / 10;
-        let late = if last_error.is_some() { Failure::Unavailable } else { Failure::Overloaded };
-        fail(&mut tickets, &late, |ticket| ticket.deadline <= soon);
+        let too_late = if is_retry { Failure::Unavailable } else { Failure::Overloaded };
+        fail(&mut tickets, &too_late, |ticket| ticket.deadline <= soon);
         if tickets.is_empty() {
-            return Progress::default();
+            return RoundResult::default();
         }
 
-        let error = match (Round { queue, lane, tickets: &mut tickets, after: last_error.as_ref() }).run().await {
-            Ok(progress) => {
+        let round = Round { queue, lane, tickets: &mut tickets, last_error: last_error.as_ref() };
+        let error = match round.run().await {
+            Ok(result) => {
                 lane.put_back(tickets);
-                return progress;
+                return result;
             }
             Err(error) => error,
         };
         queue.metrics.retried((&error).into());
-        lane.memory.lock().be_wary();
-        if last_error.is_none() && error != StoreError::Conflict {
-            queue.log_failure(Some(&lane.item), &error);
+        lane.cache.lock().be_wary();
+        if !is_retry && error != StoreError::Conflict {
+            queue.stores.log_failure(Some(&lane.item), &error);
         }
-        match &error {
-            StoreError::Unavailable(_) => {
-                // No use in keeping clients waiting for a store that is known to be down.
-                let store = queue.stores.route(&lane.item);
-                if last_error.is_some() && store.is_none_or(|store| !store.is_healthy()) {
-                    fail(&mut tickets, &Failure::Unavailable, |ticket| !ticket.in_doubt);
-                }
-                sleep(OUTAGE_PAUSE).await;
-            }
-            _ if tickets.len() == 1 && !error.is_passing() => {
-                fail(&mut tickets, &Failure::Unavailable, |_| true);
-                // If every request fails, as after a revoked grant, this keeps the lane from hammering the store.
-                sleep(OUTAGE_PAUSE).await;
-            }
-            _ if last_error.is_some() => {
-                lane.put_back(tickets.split_off(tickets.len().div_ceil(2)));
-                // A lone ticket that keeps failing must not spin.
-                if tickets.len() == 1 {
-                    sleep(Duration::from_millis(1)).await;
-                }
-            }
-            _ => {}
-        }
+        prepare_retry(queue, lane, &mut tickets, &error, is_retry).await;
         last_error = Some(error);
     }
 }
 
-fn fail(tickets: &mut Vec<Ticket>, failure: &Failure, chosen: impl Fn(&Ticket) -> bool) {
-    tickets.extract_if(.., |ticket| chosen(ticket)).for_each(|ticket| ticket.answer(Err(failure.clone())));
+async fn prepare_retry(queue: &Queue, lane: &Lane, tickets: &mut Vec<Ticket>, error: &StoreError, failed_before: bool) {
+    if let StoreError::Unavailable(_) = error {
+        // No use in keeping clients waiting for a store that is known to be down.
+        let is_down = queue.stores.route(&lane.item).is_none_or(|store| !store.is_healthy());
+        if failed_before && is_down {
+            fail(tickets, &Failure::Unavailable, |ticket| !ticket.in_doubt);
+        }
+        sleep(OUTAGE_PAUSE).await;
+    } else if tickets.len() == 1 && !error.is_passing() {
+        fail(tickets, &Failure::Unavailable, |_| true);
+        // If every request fails, as after a revoked grant, this keeps the lane from hammering the store.
+        sleep(OUTAGE_PAUSE).await;
+    } else if failed_before {
+        let second_half = tickets.split_off(tickets.len().div_ceil(2));
+        lane.put_back(second_half);
+        // A lone ticket that keeps failing must not spin.
+        if tickets.len() == 1 {
+            sleep(Duration::from_millis(1)).await;
+        }
+    }
+}
+
+fn fail(tickets: &mut Vec<Ticket>, failure: &Failure, is_chosen: impl Fn(&Ticket) -> bool) {
+    for ticket in tickets.extract_if(.., |ticket| is_chosen(ticket)) {
+        ticket.answer(Err(failure.clone()));
+    }
 }

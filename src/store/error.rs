@@ -1,5 +1,6 @@
 //! What can go wrong in a store, in terms that every adapter shares.
 
+use super::Store;
 use crate::domain::{Invalid, StoreName};
 
 /// Every variant but `Unknown` means that nothing was written.
@@ -58,8 +59,8 @@ impl SetupError {
         Self { store: store.clone(), reason: reason.into(), passing: false }
     }
 
-    pub(super) fn caused(store: &StoreName, error: &StoreError) -> Self {
-        Self { store: store.clone(), reason: error.to_string(), passing: error.is_passing() }
+    pub(super) fn caused_in(store: &Store) -> impl Fn(StoreError) -> Self {
+        |error| Self { store: store.name.clone(), reason: error.to_string(), passing: error.is_passing() }
     }
 }
 

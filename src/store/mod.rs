@@ -1,96 +1,74 @@
 //! The databases. A [`Store`] is one of them, and [`Stores`] finds the one that owns an item.
 //!
-//! Everything here is written once, over a narrow trait that runs a named statement. Only the three
-//! adapters know a driver. Every statement is one round trip and its own transaction, so no lock is
-//! ever held while a client is slow, paused or gone.
+//! | Module | Job |
+//! |---|---|
+//! | `routing` | All of a deployment's stores: finding an item's owner, and creating items |
+//! | `setup` | What a store must pass before its first use |
+//! | `commit`, `query`, `moves`, `registry` | The statements, by purpose |
+//! | `coalesce` | Lets the small statements of many items share a round trip |
+//! | `rows` | Each table's columns |
+//! | `driver` | The SQL files, the pool and the three adapters. Nothing else knows a driver |
+//!
+//! Every statement is one round trip and its own transaction, so no lock is ever held while a client
+//! is slow, paused or gone.
 
 mod audit;
-mod convoy;
-mod create;
+mod coalesce;
+mod commit;
+mod driver;
 mod error;
-mod hosts;
-mod instances;
 mod moves;
-mod mysql;
-mod pages;
-mod pool;
-mod postgres;
-mod read;
+mod query;
+mod registry;
 mod routing;
 mod rows;
 mod settings;
 mod setup;
-#[cfg(test)]
-pub(crate) mod simulated;
-mod sql;
-mod sqlite;
-mod value;
-mod write;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+pub use audit::{audit_item, find_strays};
+pub use commit::{COMMIT_WINDOW, Committed, Contention};
+pub use driver::Dialect;
+#[cfg(test)]
+pub(crate) use driver::simulated;
 pub use error::{SetupError, StoreError};
-pub use instances::{Heat, Ids, Instance, Report, system_time};
-pub use moves::{CopyPage, MoveInFlight, PurgeCursor};
-pub use pages::{Hold, OrderFilter, PAGE_MAX};
-pub use read::Wanted;
-pub use routing::{NORMAL, Owned, Stores};
+pub use moves::{CopyPage, PurgeCursor};
+pub use query::{DueHold, OrderFilter, ROWS_PER_PAGE, Wanted};
+pub use registry::{Heat, IdSpan, InstanceReport, REPORT_EVERY, WorkerLease, system_time};
+pub use routing::{NORMAL, Owned, Stores, create_items};
+pub use rows::declared_tables;
 pub use settings::{Durability, StoreSettings, Tls};
-pub use setup::{Migrate, SCHEMA_VERSION};
-pub use sql::Dialect;
-pub use write::{COMMIT_WINDOW, Committed, Company};
+pub use setup::{Migrate, SCHEMA_VERSION, migration_script};
 
-use crate::domain::{StoreName, Timestamp};
-use crate::metrics::Metrics;
-use pool::Database;
-use sql::Statement;
-use value::{Param, Reply};
+use crate::domain::{Batch, ItemId, Snapshot, StoreName, Timestamp};
+use driver::{Database, Param, Reply, Statement};
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
+/// One database. A sale uses [`Self::read`] and [`Self::commit`]. The other statements are grouped
+/// by their subject, as in `store.ledger().page(..)`.
 pub struct Store {
     name: StoreName,
     dialect: Dialect,
     durability: Durability,
     database: Arc<dyn Database>,
-    reads: read::Reads,
-    writes: write::Writes,
+    reader: query::SnapshotReader,
+    committer: commit::Committer,
     /// Whether its schema, identity and durability have been checked. Nothing runs before that.
     verified: AtomicBool,
     healthy: AtomicBool,
 }
 
 impl Store {
-    /// Connects on first use.
-    fn new(name: &StoreName, settings: &StoreSettings, metrics: &Arc<Metrics>) -> Result<Self, SetupError> {
-        // Such a password ends up in other parts of the URL, which a driver's message would quote.
-        let after_host = settings.url.split_once("://").and_then(|(_, rest)| rest.split_once(['/', '?', '#']));
-        let invalid = |reason: String| match after_host {
-            Some((_, rest)) if rest.contains('@') && reason.starts_with("url") => SetupError::new(
-                name,
-                "url: is not valid; percent-encode a password's / ? # and @, or use password_file",
-            ),
-            _ => SetupError::new(name, reason),
-        };
-        let endpoint = settings.endpoint().map_err(invalid)?;
-        let pool = pool::Options { name: name.clone(), settings, dialect: endpoint.dialect, metrics };
-        let database = match endpoint.dialect {
-            Dialect::Postgres => postgres::open(&endpoint, pool),
-            Dialect::Mysql => mysql::open(&endpoint, pool),
-            Dialect::Sqlite => sqlite::open(&endpoint, pool),
-        }
-        .map_err(invalid)?;
-        Ok(Self::over(database, name, endpoint.dialect, settings))
-    }
-
-    fn over(database: Arc<dyn Database>, name: &StoreName, dialect: Dialect, settings: &StoreSettings) -> Self {
+    fn new(name: &StoreName, database: Arc<dyn Database>, dialect: Dialect, settings: &StoreSettings) -> Self {
         Self {
             name: name.clone(),
             dialect,
             durability: settings.durability,
-            reads: read::Reads::new(&database, settings),
-            writes: write::Writes::new(&database, settings),
+            reader: query::SnapshotReader::new(&database, settings),
+            committer: commit::Committer::new(&database, settings),
             database,
             verified: AtomicBool::new(false),
             healthy: AtomicBool::new(false),
@@ -110,13 +88,56 @@ impl Store {
         self.healthy.load(Relaxed)
     }
 
+    /// This store's row for the item, whatever its placement.
+    pub async fn read(&self, item: &ItemId, wanted: &Arc<Wanted>) -> Result<Option<Snapshot>> {
+        self.check_verified()?;
+        self.reader.read(item, wanted).await
+    }
+
+    /// Writes all of the batch or, if one of its guards fails, none of it.
+    pub async fn commit(&self, batch: &Arc<Batch>, contention: Contention) -> Result<Committed> {
+        self.check_verified()?;
+        self.committer.commit(batch, contention).await
+    }
+
     pub async fn clock(&self) -> Result<Timestamp> {
-        self.query(Statement::Clock, &[]).await?.only()?.get()
+        self.query(Statement::Clock, &[]).await?.one()
+    }
+
+    pub fn items(&self) -> query::Items<'_> {
+        query::Items(self)
+    }
+
+    pub fn orders(&self) -> query::Orders<'_> {
+        query::Orders(self)
+    }
+
+    pub fn adjustments(&self) -> query::Adjustments<'_> {
+        query::Adjustments(self)
+    }
+
+    pub fn ledger(&self) -> query::Ledger<'_> {
+        query::Ledger(self)
+    }
+
+    pub fn placements(&self) -> moves::Placements<'_> {
+        moves::Placements(self)
+    }
+
+    pub fn copies(&self) -> moves::Copies<'_> {
+        moves::Copies(self)
+    }
+
+    /// Used in `normal` only.
+    pub fn registry(&self) -> registry::Registry<'_> {
+        registry::Registry(self)
     }
 
     fn check_verified(&self) -> Result<()> {
-        let unverified = || StoreError::Unavailable("it has not been reachable since this process started".into());
-        self.verified.load(Relaxed).then_some(()).ok_or_else(unverified)
+        if !self.verified.load(Relaxed) {
+            return Err(StoreError::Unavailable("it has not been reachable since this process started".into()));
+        }
+        Ok(())
     }
 
     async fn execute(&self, statement: Statement, params: &[Param<'_>]) -> Result<Reply> {

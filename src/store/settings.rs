@@ -57,6 +57,14 @@ pub enum Tls {
     Off,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum BadSetting {
+    #[error("url: {0}")]
+    Url(String),
+    #[error("{0}")]
+    Other(String),
+}
+
 /// A store's URL, less the TLS options that each driver spells in its own way.
 pub(super) struct Endpoint {
     pub dialect: Dialect,
@@ -68,36 +76,49 @@ pub(super) struct Endpoint {
 }
 
 impl StoreSettings {
-    pub fn dialect(&self) -> Result<Dialect, String> {
+    pub fn dialect(&self) -> Result<Dialect, BadSetting> {
         match self.url.split_once("://").map(|(scheme, _)| scheme) {
             Some("postgres" | "postgresql") => Ok(Dialect::Postgres),
             Some("mysql") => Ok(Dialect::Mysql),
             Some("sqlite") => Ok(Dialect::Sqlite),
-            _ => {
-                Err("url: must start with postgres://, postgresql://, mysql:// (also for MariaDB) or sqlite://".into())
-            }
+            _ => Err(BadSetting::Url(
+                "must start with postgres://, postgresql://, mysql:// (also for MariaDB) or sqlite://".into(),
+            )),
         }
     }
 
-    pub(super) fn endpoint(&self) -> Result<Endpoint, String> {
+    pub(super) fn endpoint(&self) -> Result<Endpoint, BadSetting> {
         let dialect = self.dialect()?;
         let read = |path: &PathBuf| match std::fs::read_to_string(path) {
             Ok(text) => Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned()),
-            Err(error) => Err(format!("password_file: cannot read {}: {error}", path.display())),
+            Err(error) => Err(BadSetting::Other(format!("password_file: cannot read {}: {error}", path.display()))),
         };
         let password = self.password_file.as_ref().map(read).transpose()?;
-        let (url, tls, ca_file) = (self.url.clone(), self.tls, self.ca_file.clone());
-        let mut endpoint = Endpoint { dialect, url, password, tls, ca_file };
+        let mut endpoint =
+            Endpoint { dialect, url: self.url.clone(), password, tls: self.tls, ca_file: self.ca_file.clone() };
         match self.url.strip_prefix("sqlite://") {
             Some(path) => endpoint.url = path.into(),
             None => endpoint.take_tls_options()?,
         }
         Ok(endpoint)
     }
+
+    /// A password that is not percent-encoded ends up in other parts of the URL, which a driver's
+    /// message would quote.
+    pub(super) fn explain(&self, bad: BadSetting) -> String {
+        let after_host = self.url.split_once("://").and_then(|(_, rest)| rest.split_once(['/', '?', '#']));
+        let may_show_password = after_host.is_some_and(|(_, rest)| rest.contains('@'));
+        match bad {
+            BadSetting::Url(_) if may_show_password => {
+                "url: is not valid; percent-encode a password's / ? # and @, or use password_file".into()
+            }
+            _ => bad.to_string(),
+        }
+    }
 }
 
 impl Endpoint {
-    fn take_tls_options(&mut self) -> Result<(), String> {
+    fn take_tls_options(&mut self) -> Result<(), BadSetting> {
         let Some((base, query)) = self.url.split_once('?') else { return Ok(()) };
         let mut kept = vec![];
         for option in query.split('&') {
@@ -109,7 +130,8 @@ impl Endpoint {
                 ("sslmode" | "ssl-mode", "require" | "required" | "verify-ca" | "verify-full" | "verify-identity")
                 | ("require_ssl", "true") => self.tls = self.tls.or(Some(Tls::Verify)),
                 ("sslmode" | "ssl-mode" | "require_ssl" | "verify_ca" | "verify_identity", _) => {
-                    return Err(format!("url: this {name} is not supported; set tls = \"verify\" or \"off\" instead"));
+                    let reason = format!("this {name} is not supported; set tls = \"verify\" or \"off\" instead");
+                    return Err(BadSetting::Url(reason));
                 }
                 _ => kept.push(option),
             }
@@ -123,7 +145,7 @@ impl Endpoint {
     pub fn trusted_roots<'a>(
         &self,
         mut hosts: impl Iterator<Item = &'a str>,
-    ) -> Result<Option<Vec<CertificateDer<'static>>>, String> {
+    ) -> Result<Option<Vec<CertificateDer<'static>>>, BadSetting> {
         let is_local = |host: &str| {
             host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
         };
@@ -133,10 +155,11 @@ impl Endpoint {
             (_, None) => rustls_native_certs::load_native_certs().certs,
             (_, Some(path)) => CertificateDer::pem_file_iter(path)
                 .and_then(Iterator::collect)
-                .map_err(|error| format!("ca_file: cannot read {}: {error}", path.display()))?,
+                .map_err(|error| BadSetting::Other(format!("ca_file: cannot read {}: {error}", path.display())))?,
         };
         if roots.is_empty() {
-            return Err("found no certificate authority to verify the server with; name a PEM file in ca_file".into());
+            let reason = "found no certificate authority to verify the server with; name a PEM file in ca_file";
+            return Err(BadSetting::Other(reason.into()));
         }
         Ok(Some(roots))
     }
@@ -167,7 +190,7 @@ mod properties {
                     prop_assert!(!options.contains("&sslmode=") && !options.contains("&ssl-mode="));
                     prop_assert!(endpoint.tls != Some(Tls::Off) || query.contains("disable"));
                 }
-                Err(error) => prop_assert!(!error.contains("hunter2")),
+                Err(error) => prop_assert!(!error.to_string().contains("hunter2")),
             }
         }
     }

@@ -1,13 +1,13 @@
-//! The import rule: `http -> queue -> store -> domain`, never back, and each library in its place.
+//! The import rule: `http -> instance -> queue -> store -> domain`, never back, and each library in its place.
 
 use std::path::Path;
 
 const DRIVERS: [(&str, &[&str]); 4] = [
-    ("tokio_postgres", &["store/postgres.rs"]),
-    ("deadpool_postgres", &["store/postgres.rs"]),
-    ("mysql_async", &["store/mysql.rs"]),
+    ("tokio_postgres", &["store/driver/postgres.rs"]),
+    ("deadpool_postgres", &["store/driver/postgres.rs"]),
+    ("mysql_async", &["store/driver/mysql.rs"]),
     // The simulation's auditor reads the rows itself, so that it shares no mistake with the store.
-    ("rusqlite", &["store/sqlite.rs", "store/simulated.rs", "queue/simulation/auditor.rs"]),
+    ("rusqlite", &["store/driver/sqlite.rs", "store/driver/simulated.rs", "queue/simulation/auditor.rs"]),
 ];
 const IMPURE: &str = "async await tokio futures_util tracing fs net io env process thread Instant SystemTime print \
     println eprint eprintln";
@@ -21,7 +21,8 @@ fn imports_of(layer: &str) -> Option<&'static [&'static str]> {
         "migrator" => &["migrator", "store", "metrics", "domain"],
         "queue" => &["queue", "store", "metrics", "domain"],
         "catalogue" => &["catalogue", "queue", "store", "metrics", "domain"],
-        "http" => &["http", "queue", "migrator", "store", "metrics", "domain"],
+        "instance" => &["instance", "queue", "store", "metrics", "domain"],
+        "http" => &["http", "instance", "queue", "migrator", "store", "metrics", "domain"],
         _ => return None,
     })
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hotrow::domain::moves::{Goal, Step};
-use hotrow::migrator::{MoveError, Mover};
+use hotrow::migrator::{MoveError, MoveStatus, Mover};
 use hotrow::store::Stores;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
@@ -80,7 +80,7 @@ impl Sale {
     }
 
     async fn assert_tidy(&self) {
-        assert!(self.stores.moves_in_flight().await.unwrap().is_empty());
+        assert!(MoveStatus::all(&self.stores).await.unwrap().is_empty());
         for (database, table) in [&self.shop.normal, &self.shop.hot]
             .into_iter()
             .flat_map(|it| ["orders", "ledger", "adjustments"].map(|table| (it, table)))
@@ -107,7 +107,7 @@ async fn a_migrator_dies_at_every_step(engine: Engine) {
             if let (Step::Turn { store, transition, .. }, "Activate") = (step, name) {
                 let store = sale.stores.named(&store).unwrap();
                 let row = store.read(&name.parse().unwrap(), &Default::default()).await.unwrap().unwrap();
-                store.transition(row.item.number, &transition).await.unwrap();
+                store.placements().apply(row.item.number, &transition).await.unwrap();
             }
             traffic.await_sales().await;
             assert_eq!(sale.run(name, Some(to)).await, to);

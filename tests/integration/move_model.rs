@@ -1,7 +1,7 @@
 //! Searches every interleaving of the real `next_step`: two migrators with any goals, selling and
 //! thawing instances, aborts, crashes, steps that arrive late, and a copy restored from a backup.
 
-use hotrow::domain::moves::{Goal, Link, Row, Step, Turn, finish_hand_over, next_step};
+use hotrow::domain::moves::{Goal, Link, PlacementRow, Step, Turn, finish_hand_over, next_step};
 use hotrow::domain::{Placement, Role, StoreName, Timestamp, Transition};
 use stateright::{Checker, HasDiscoveries, Model, Property};
 
@@ -51,7 +51,7 @@ struct Shelf {
 enum Migrator {
     Idle,
     /// Has seen this one store, and will see the rest later.
-    Glanced(usize, Option<Row>),
+    Glanced(usize, Option<PlacementRow>),
     Holding(Step),
     Carrying {
         link: Link,
@@ -78,12 +78,17 @@ fn index(name: &StoreName) -> usize {
 }
 
 impl World {
-    fn row(&self, store: usize) -> Option<Row> {
+    fn row(&self, store: usize) -> Option<PlacementRow> {
         let shelf = self.shelves[store].as_ref()?;
-        Some(Row { store: name(store), placement: shelf.placement.clone(), version: shelf.version, now: Timestamp(0) })
+        Some(PlacementRow {
+            store: name(store),
+            placement: shelf.placement.clone(),
+            version: shelf.version,
+            now: Timestamp(0),
+        })
     }
 
-    fn rows(&self) -> Vec<Row> {
+    fn rows(&self) -> Vec<PlacementRow> {
         (0..STORES.len()).filter_map(|store| self.row(store)).collect()
     }
 
@@ -158,7 +163,7 @@ impl Protocol {
     }
 
     /// Every step that a migrator with any goal could plan from these rows.
-    fn plans(&self, rows: &[Row]) -> Vec<Step> {
+    fn plans(&self, rows: &[PlacementRow]) -> Vec<Step> {
         let latest = rows.iter().map(|row| row.placement.epoch).max();
         let mut steps = vec![];
         for goal in (0..self.stores).map(|store| Goal::MoveTo(name(store))).chain([Goal::Abort]) {
@@ -234,7 +239,7 @@ impl Model for Protocol {
             // A crash.
             actions.push(Action::Become(who, Migrator::Idle));
         }
-        for Row { store, placement, version, .. } in world.rows() {
+        for PlacementRow { store, placement, version, .. } in world.rows() {
             let store = index(&store);
             match placement.role {
                 Role::Active => actions.extend((world.acknowledged < WRITES).then_some(Action::Sell(store))),

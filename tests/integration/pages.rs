@@ -123,7 +123,9 @@ async fn an_operator_creates_and_restocks_an_item_and_sees_a_move_and_an_outage(
 
     let stores = shop.stores().await;
     let item = stores.read(&MARKUP.parse().unwrap(), &Wanted::item()).await.unwrap().unwrap().snapshot.item;
-    assert!(stores.normal().transition(item.number, &item.placement.claim(&"hot".parse().unwrap())).await.unwrap());
+    assert!(
+        stores.normal().placements().apply(item.number, &item.placement.claim(&"hot".parse().unwrap())).await.unwrap()
+    );
     browser.shows("normal → hot, no migrator").await;
 
     network.set(Link::Down);

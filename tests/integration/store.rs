@@ -3,15 +3,21 @@
 use std::sync::Arc;
 
 use hotrow::domain::*;
-use hotrow::store::{COMMIT_WINDOW, Company, Hold, Ids, Report, Store, StoreError, Stores, Wanted};
+use hotrow::instance::IdLease;
+use hotrow::queue::OrderIds;
+use hotrow::store::{
+    COMMIT_WINDOW, Contention, DueHold, InstanceReport, Store, StoreError, Stores, Wanted, create_items,
+    declared_tables,
+};
 
 use crate::support::{Engine, Shop, on_every_engine};
 
 on_every_engine!(
+    each_table_has_the_columns_that_are_declared,
     a_batch_reads_back_as_it_was_decided,
     each_guard_rolls_the_whole_batch_back,
     stock_guards_commute,
-    a_failed_batch_does_not_take_its_convoy_with_it,
+    a_failed_batch_does_not_fail_those_coalesced_with_it,
     only_due_holds_are_found,
     worker_numbers_are_never_shared,
 );
@@ -19,7 +25,8 @@ on_every_engine!(
 struct Bench {
     _shop: Shop,
     stores: Arc<Stores>,
-    ids: Ids,
+    ids: Arc<OrderIds>,
+    lease: IdLease,
 }
 
 fn name<T: std::str::FromStr<Err = Invalid>>(text: &str) -> T {
@@ -57,12 +64,19 @@ fn revise(price: i64) -> Command {
     }))
 }
 
+async fn lease_ids(normal: &Store) -> (Arc<OrderIds>, IdLease) {
+    let ids = Arc::<OrderIds>::default();
+    let lease = IdLease::new(ids.clone());
+    lease.renew(normal, &InstanceReport::default()).await.unwrap();
+    (ids, lease)
+}
+
 impl Bench {
     async fn new(engine: Engine) -> Self {
-        let (shop, ids) = (Shop::on(engine).await, Ids::default());
+        let shop = Shop::on(engine).await;
         let stores = shop.stores().await;
-        ids.renew(stores.normal(), &Report::default()).await.unwrap();
-        Self { _shop: shop, stores, ids }
+        let (ids, lease) = lease_ids(stores.normal()).await;
+        Self { _shop: shop, stores, ids, lease }
     }
 
     fn store(&self) -> &Store {
@@ -73,7 +87,7 @@ impl Bench {
         let (hold_seconds, per_buyer_limit) = (Some(number(60)), Some(number(1000)));
         let rules = Rules { hold_seconds, per_buyer_limit, currency: Some(name("EUR")), ..Rules::default() };
         let item = NewItem { id: name(id), stock: number(stock), rules, details: Details::default(), store: None };
-        self.stores.create(&[item]).await.unwrap();
+        create_items(&self.stores, &[item]).await.unwrap();
         name(id)
     }
 
@@ -96,27 +110,39 @@ impl Bench {
 
     async fn apply(&self, item: &ItemId, commands: &[Command]) -> Arc<Batch> {
         let batch = self.plan(item, commands).await;
-        self.store().commit(&batch, Company::Others).await.unwrap();
+        self.store().commit(&batch, Contention::OtherWriters).await.unwrap();
         batch
     }
 
-    /// Both in a convoy and in a transaction of its own, the batch fails and leaves no trace.
+    /// Both coalesced and in a transaction of its own, the batch fails and leaves no trace.
     async fn assert_conflict(&self, item: &ItemId, batch: &Arc<Batch>, guard: &str) {
         let rows = async || {
-            let orders = self.store().orders(batch.item, &Default::default(), OrderId(0), 99).await.unwrap();
-            let adjustments = self.store().adjustments(batch.item, None).await.unwrap();
+            let orders = self.store().orders().page(batch.item, &Default::default(), OrderId(0), 99).await.unwrap();
+            let adjustments = self.store().adjustments().page(batch.item, None).await.unwrap();
             (
                 self.read(item, &[]).await.item,
                 orders,
                 adjustments,
-                self.store().ledger(batch.item, 0, 99).await.unwrap(),
+                self.store().ledger().range(batch.item, 0, 99).await.unwrap(),
             )
         };
         let before = rows().await;
-        for company in [Company::Alone, Company::Blocker] {
-            assert_eq!(self.store().commit(batch, company).await, Err(StoreError::Conflict), "{guard}");
+        for contention in [Contention::SoleWriter, Contention::RowLocked] {
+            assert_eq!(self.store().commit(batch, contention).await, Err(StoreError::Conflict), "{guard}");
             assert_eq!(rows().await, before, "{guard}");
         }
+    }
+}
+
+async fn each_table_has_the_columns_that_are_declared(engine: Engine) {
+    let shop = Shop::on(engine).await;
+    shop.stores().await;
+    let mut session = shop.normal.session().await;
+    for (table, declared) in declared_tables() {
+        let mut found = session.column_names(&format!("SELECT * FROM {table}")).await;
+        // MySQL derives this last column itself, in place of a partial index.
+        found.pop_if(|last| engine == Engine::Mysql && last == "due_at");
+        assert_eq!(found, declared, "{table}");
     }
 }
 
@@ -138,7 +164,10 @@ async fn a_batch_reads_back_as_it_was_decided(engine: Engine) {
     assert_eq!((&snapshot.item.rules, &snapshot.details), (&written.rules, details));
     let Item { counters, version, rules_revision, number, .. } = snapshot.item;
     assert_eq!((counters, version, rules_revision), (Counters { available: 4, reserved: 4, sold: 3 }, 4, 1));
-    assert_eq!(bench.store().adjustment(number, &name("k")).await.unwrap().as_ref(), adjusted.adjustment.as_deref());
+    assert_eq!(
+        bench.store().adjustments().by_key(number, &name("k")).await.unwrap().as_ref(),
+        adjusted.adjustment.as_deref()
+    );
     let entry = |(version, batch): (i64, Arc<Batch>)| Entry {
         version,
         at: batch.now,
@@ -146,7 +175,7 @@ async fn a_batch_reads_back_as_it_was_decided(engine: Engine) {
         events: batch.events.clone(),
     };
     let entries: Vec<_> = (1..).zip([revised, placed, changed, adjusted]).map(entry).collect();
-    assert_eq!(bench.store().ledger(number, 0, 9).await.unwrap(), entries);
+    assert_eq!(bench.store().ledger().range(number, 0, 9).await.unwrap(), entries);
     assert_eq!(bench.store().read(&name("A"), &Wanted::item()).await, Ok(None));
 }
 
@@ -185,12 +214,15 @@ async fn each_guard_rolls_the_whole_batch_back(engine: Engine) {
     let mut role = Role::Active;
     for next in [Role::Frozen, Role::Moved, Role::Incoming, Role::Active] {
         let step = Transition { role, epoch: 0, version: None, to: Placement::new(next, 0, None) };
-        assert_eq!(bench.store().transition(fresh.item, &Transition { epoch: 1, ..step.clone() }).await, Ok(false));
         assert_eq!(
-            bench.store().transition(fresh.item, &Transition { version: Some(0), ..step.clone() }).await,
+            bench.store().placements().apply(fresh.item, &Transition { epoch: 1, ..step.clone() }).await,
             Ok(false)
         );
-        assert_eq!(bench.store().transition(fresh.item, &step).await, Ok(true));
+        assert_eq!(
+            bench.store().placements().apply(fresh.item, &Transition { version: Some(0), ..step.clone() }).await,
+            Ok(false)
+        );
+        assert_eq!(bench.store().placements().apply(fresh.item, &step).await, Ok(true));
         role = next;
         if next != Role::Active {
             bench.assert_conflict(&item, &bench.plan(&item, &[bystander()]).await, "placement").await;
@@ -205,14 +237,14 @@ async fn stock_guards_commute(engine: Engine) {
     let item = bench.item("a", 2).await;
     let (first, second) =
         (bench.plan(&item, &[buy("ann", "1", 1)]).await, bench.plan(&item, &[buy("bob", "1", 1)]).await);
-    assert_eq!(bench.store().commit(&second, Company::Others).await.unwrap().version, 1);
+    assert_eq!(bench.store().commit(&second, Contention::OtherWriters).await.unwrap().version, 1);
     assert_eq!(
-        bench.store().commit(&first, Company::Blocker).await.unwrap().counters,
+        bench.store().commit(&first, Contention::RowLocked).await.unwrap().counters,
         Counters { available: 0, reserved: 2, sold: 0 }
     );
 }
 
-async fn a_failed_batch_does_not_take_its_convoy_with_it(engine: Engine) {
+async fn a_failed_batch_does_not_fail_those_coalesced_with_it(engine: Engine) {
     let bench = Bench::new(engine).await;
     let mut items = vec![];
     for n in 0..30 {
@@ -221,8 +253,10 @@ async fn a_failed_batch_does_not_take_its_convoy_with_it(engine: Engine) {
     let order = [buy("ann", "1", 1)];
     let batches = futures_util::future::join_all(items.iter().map(|item| bench.plan(item, &order))).await;
     bench.apply(&items[20], &[buy("bob", "1", 1)]).await;
-    let results =
-        futures_util::future::join_all(batches.iter().map(|batch| bench.store().commit(batch, Company::Others))).await;
+    let results = futures_util::future::join_all(
+        batches.iter().map(|batch| bench.store().commit(batch, Contention::OtherWriters)),
+    )
+    .await;
     for (n, result) in results.into_iter().enumerate() {
         assert_eq!(result.map(|committed| committed.version), if n == 20 { Err(StoreError::Conflict) } else { Ok(1) });
     }
@@ -234,27 +268,25 @@ async fn only_due_holds_are_found(engine: Engine) {
     let placed = bench.apply(&item, &["ann", "bob", "cat"].map(|buyer| buy(buyer, "1", 1))).await.placed.clone();
     bench.apply(&item, &[change(&placed[1], Action::Cancel)]).await;
     let due = placed[0].expires_at.unwrap();
-    let holds = [0, 2].map(|n| Hold { expires_at: due, order: placed[n].id, item: Some(item.clone()) });
-    assert_eq!(bench.store().due_holds(Timestamp(due.0 - 1), &Hold::default()).await.unwrap(), []);
-    assert_eq!(bench.store().due_holds(due, &Hold::default()).await.unwrap(), holds);
-    assert_eq!(bench.store().due_holds(due, &holds[0]).await.unwrap(), holds[1..]);
+    let holds = [0, 2].map(|n| DueHold { expires_at: due, order: placed[n].id, item: Some(item.clone()) });
+    assert_eq!(bench.store().orders().due(Timestamp(due.0 - 1), &DueHold::default()).await.unwrap(), []);
+    assert_eq!(bench.store().orders().due(due, &DueHold::default()).await.unwrap(), holds);
+    assert_eq!(bench.store().orders().due(due, &holds[0]).await.unwrap(), holds[1..]);
 }
 
 async fn worker_numbers_are_never_shared(engine: Engine) {
     let bench = Bench::new(engine).await;
-    let (others, report): ([Ids; 8], _) = (Default::default(), Report::default());
-    futures_util::future::try_join_all(others.iter().map(|ids| ids.renew(bench.store(), &report))).await.unwrap();
+    let others = futures_util::future::join_all((0..8).map(|_| lease_ids(bench.store()))).await;
     let worker = |id: OrderId| (id.0 >> 12) % 1024;
     let workers: std::collections::HashSet<_> =
-        others.iter().chain([&bench.ids]).map(|ids| worker(ids.take(1).unwrap())).collect();
+        others.iter().map(|(ids, _)| ids).chain([&bench.ids]).map(|ids| worker(ids.take(1).unwrap())).collect();
     assert_eq!(workers.len(), 9);
 
     // These run ahead of the clock, as after a step back.
     let last = (0..2000).map(|_| bench.ids.take(4096).unwrap()).last().unwrap();
-    bench.ids.release(bench.store()).await.unwrap();
+    bench.lease.release(bench.store()).await.unwrap();
     assert_eq!(bench.ids.take(1), None);
-    let successor = Ids::default();
-    successor.renew(bench.store(), &report).await.unwrap();
+    let (successor, _) = lease_ids(bench.store()).await;
     let next = successor.take(1).unwrap();
     assert!(worker(next) == worker(last) && next.0 > last.0 + 4095);
 }

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Round, Verdict};
+use super::{Decider, Verdict};
 use crate::domain::{Adjust, Adjustment, Counters, Event, INTEGER_MAX, Invalid, Item, Outcome, Patch, Refusal};
 
-impl Round<'_> {
+impl Decider<'_> {
     pub(super) fn adjust(&mut self, adjust: &Adjust) -> Result<Verdict, Refusal> {
         if let Some(earlier) = self.snapshot.adjustments.iter().find(|earlier| earlier.request.key == adjust.key) {
             let replay = Verdict::Replayed(Outcome::Adjustment(earlier.clone()));
@@ -13,7 +13,8 @@ impl Round<'_> {
         }
 
         let counters = self.snapshot.item.counters;
-        let (available, delta) = (counters.available, adjust.change.delta());
+        let available = counters.available;
+        let delta = adjust.change.delta();
         if let Some(expected) = adjust.change.expected().filter(|expected| expected.get() != available) {
             return Err(Refusal::StockChanged { available, expected });
         }

@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use super::{Round, Verdict};
+use super::{Decider, Verdict};
 use crate::domain::{Action, Change, Event, Invalid, Order, OrderEvent, Outcome, Refusal, Status, Timestamp};
 
-impl Round<'_> {
+impl Decider<'_> {
     pub(super) fn change(&mut self, change: &Change) -> Result<Verdict, Refusal> {
-        if change.by.is_some() && !self.snapshot.item.rules.public {
-            return Err(Refusal::NoSuchItem);
-        }
-        let visible = |order: &&&Arc<Order>| change.by.as_ref().is_none_or(|buyer| *buyer == order.buyer);
-        let before = *self.orders.get(&change.order).filter(visible).ok_or(Refusal::NoSuchOrder)?;
+        let by = change.by.as_ref();
+        self.snapshot.item.check_visible_to(by)?;
+        let found = self.orders.get(&change.order).filter(|order| order.is_visible_to(by));
+        let before = *found.ok_or(Refusal::NoSuchOrder)?;
         if self.changed.contains(&before.id) {
             return Ok(Verdict::Deferred);
         }
@@ -20,10 +19,13 @@ impl Round<'_> {
             return Ok(Verdict::Replayed(Outcome::Order(before.clone())));
         };
 
-        let mut after = Order::clone(before);
-        (after.revision, after.status, after.updated_at) = (before.revision + 1, event.status(), now);
+        let mut after =
+            Order { revision: before.revision + 1, status: event.status(), updated_at: now, ..Order::clone(before) };
         match &change.action {
-            Action::Confirm { reference } => (after.confirmed_reference, after.expires_at) = (reference.clone(), None),
+            Action::Confirm { reference } => {
+                after.confirmed_reference = reference.clone();
+                after.expires_at = None;
+            }
             Action::Cancel => after.expires_at = None,
             Action::Extend { expires_at } => after.expires_at = Some(*expires_at),
             Action::Refund | Action::Expire => {}

@@ -93,7 +93,7 @@ pub fn decide<'a>(
     first_id: OrderId,
 ) -> Decision {
     let item = &snapshot.item;
-    let mut round = Round {
+    let mut decider = Decider {
         snapshot,
         first_id,
         accounts: Account::of(&snapshot.histories),
@@ -112,14 +112,14 @@ pub fn decide<'a>(
             events: vec![],
         },
     };
-    round.accounts.reserve(commands.len());
-    round.new_keys.reserve(commands.len());
-    let verdicts = commands.map(|command| round.decide(command).unwrap_or_else(Verdict::Refused)).collect();
-    assert!(item.counters.available + round.batch.delta.available >= 0, "a batch took more than was available");
-    Decision { batch: round.batch, verdicts }
+    decider.accounts.reserve(commands.len());
+    decider.new_keys.reserve(commands.len());
+    let verdicts = commands.map(|command| decider.decide(command).unwrap_or_else(Verdict::Refused)).collect();
+    assert!(item.counters.available + decider.batch.delta.available >= 0, "a batch took more than was available");
+    Decision { batch: decider.batch, verdicts }
 }
 
-struct Round<'a> {
+struct Decider<'a> {
     snapshot: &'a Snapshot,
     first_id: OrderId,
     accounts: HashMap<&'a Buyer, Account<'a>>,
@@ -129,7 +129,7 @@ struct Round<'a> {
     batch: Batch,
 }
 
-impl<'a> Round<'a> {
+impl<'a> Decider<'a> {
     fn decide(&mut self, command: &'a Command) -> Result<Verdict, Refusal> {
         match command {
             _ if self.batch.is_closed() => Ok(Verdict::Deferred),

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::{Round, Verdict};
+use super::{Decider, Verdict};
 use crate::domain::{
     Buyer, Caller, Event, Key, Order, OrderEvent, OrderId, Outcome, Phase, Purchase, Quantity, Refusal, Rules, Slot,
+    Snapshot,
 };
 
 /// How often a buyer's own browser may take units and give them back.
@@ -39,21 +40,24 @@ impl<'a> Account<'a> {
     }
 
     /// A buyer's first order always takes slot 0, so "this buyer is new" is guarded under any rules.
-    fn take_slot(&mut self, rules: &Rules, quantity: Quantity) -> Slot {
+    fn take_slot(&mut self, rules: &Rules, purchase: &Purchase) -> Slot {
         let earlier = self.committed.len() + self.new_orders;
         self.new_orders += 1;
-        self.new_units += quantity.get();
-        if earlier == 0 || rules.per_buyer_limit.is_some() { Slot::Numbered(earlier as i64) } else { Slot::Keyed }
+        self.new_units += purchase.quantity.get();
+        if earlier == 0 || rules.per_buyer_limit.is_some() {
+            Slot::Numbered(earlier as i64)
+        } else {
+            Slot::Keyed(purchase.key.clone())
+        }
     }
 }
 
-impl<'a> Round<'a> {
+impl<'a> Decider<'a> {
     pub(super) fn place(&mut self, purchase: &'a Purchase) -> Result<Verdict, Refusal> {
-        let (item, now) = (&self.snapshot.item, self.snapshot.now);
+        let Snapshot { item, now, .. } = self.snapshot;
+        let now = *now;
         let rules = &item.rules;
-        if purchase.caller != Caller::Shop && !rules.public {
-            return Err(Refusal::NoSuchItem);
-        }
+        item.check_visible_to(purchase.by())?;
 
         let account = self.accounts.entry(&purchase.buyer).or_default();
         if let Some(&order) = account.committed.get(&purchase.key) {
@@ -69,7 +73,8 @@ impl<'a> Round<'a> {
             Phase::Ended { ends_at } => return Err(Refusal::Ended { ends_at }),
             Phase::Open => {}
         }
-        let (held, available) = (account.committed_units, item.counters.available);
+        let held = account.committed_units;
+        let available = item.counters.available;
         fits(rules, purchase.quantity, held, available)?;
         // Each order of a buyer under a limit reads all their earlier ones, in the lane that everyone shares.
         if purchase.caller != Caller::Shop && account.returned_orders >= RETURNED_ORDERS_MAX {
@@ -87,7 +92,7 @@ impl<'a> Round<'a> {
             id: OrderId(self.first_id.0 + self.batch.placed.len() as i64),
             buyer: purchase.buyer.clone(),
             key: purchase.key.clone(),
-            slot: account.take_slot(rules, purchase.quantity),
+            slot: account.take_slot(rules, purchase),
             quantity: purchase.quantity,
             unit_price: rules.price,
             currency: rules.currency.clone(),

@@ -5,7 +5,7 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::domain::{
-    Action, Adjust, Caller, Change, Invalid, Patch, Placement, Purchase, Role, Rules, Slot, Status, StockChange,
+    Action, Adjust, Caller, Change, Invalid, Patch, Placement, Purchase, Role, Rules, Status, StockChange,
 };
 
 fn number<T: TryFrom<i64, Error = Invalid>>(text: &str) -> T {
@@ -359,7 +359,7 @@ proptest! {
             for new in &batch.placed {
                 let held = units(&|it| it.buyer == new.buyer && it.status.holds_units());
                 prop_assert!(item.rules.per_buyer_limit.is_none_or(|limit| held <= limit.get()));
-                let clashes = |it: &&Arc<Order>| it.buyer == new.buyer && (it.key == new.key || (it.slot == new.slot && it.slot != Slot::Keyed));
+                let clashes = |it: &&Arc<Order>| it.buyer == new.buyer && (it.key == new.key || it.slot == new.slot);
                 prop_assert_eq!(orders.iter().filter(clashes).count(), 1);
             }
         }

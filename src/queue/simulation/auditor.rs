@@ -20,10 +20,10 @@ pub struct History {
 struct State {
     counters: [i64; 3],
     adjusted: i64,
-    orders: BTreeMap<i64, Row>,
+    orders: BTreeMap<i64, StoredOrder>,
 }
 
-struct Row {
+struct StoredOrder {
     buyer: String,
     key: String,
     quantity: i64,
@@ -46,15 +46,16 @@ fn ensure(holds: bool, finding: impl FnOnce() -> String) -> Result<(), String> {
 
 impl State {
     fn units(&self, buyer: Option<&str>, statuses: &[&str]) -> i64 {
-        let counts = |row: &&Row| buyer.is_none_or(|buyer| buyer == row.buyer) && statuses.contains(&&*row.status);
+        let counts =
+            |row: &&StoredOrder| buyer.is_none_or(|buyer| buyer == row.buyer) && statuses.contains(&&*row.status);
         self.orders.values().filter(counts).map(|row| row.quantity).sum()
     }
 
-    fn with_key(&self, buyer: &str, key: &str) -> impl Iterator<Item = &Row> {
+    fn with_key(&self, buyer: &str, key: &str) -> impl Iterator<Item = &StoredOrder> {
         self.orders.values().filter(move |row| row.buyer == buyer && row.key == key)
     }
 
-    fn order_of(&self, purchase: &Purchase) -> Option<&Row> {
+    fn order_of(&self, purchase: &Purchase) -> Option<&StoredOrder> {
         self.with_key(purchase.buyer.as_str(), purchase.key.as_str()).next()
     }
 
@@ -95,7 +96,8 @@ impl History {
                 states.insert(row.get(0)?, State { counters, adjusted, orders: BTreeMap::new() });
             }
             while let Some(row) = orders.next()? {
-                let order = Row { buyer: row.get(2)?, key: row.get(3)?, quantity: row.get(4)?, status: row.get(5)? };
+                let order =
+                    StoredOrder { buyer: row.get(2)?, key: row.get(3)?, quantity: row.get(4)?, status: row.get(5)? };
                 states.entry(row.get(0)?).or_default().orders.insert(row.get(1)?, order);
             }
             Ok::<_, rusqlite::Error>(())
@@ -142,7 +144,8 @@ impl History {
         let mut meanwhile = self.states[request.sent..=*answered].iter().map(|states| &states[request.item]);
         match answer {
             Ok(Success { outcome: Outcome::Order(order), .. }) => {
-                let is_stored = |row: &Row| (&*row.key, &row.status) == (order.key.as_str(), &order.status.to_string());
+                let is_stored =
+                    |row: &StoredOrder| (&*row.key, &row.status) == (order.key.as_str(), &order.status.to_string());
                 let stored = meanwhile.any(|state| state.orders.get(&order.id.0).is_some_and(is_stored));
                 ensure(stored, || format!("promise 2: acknowledged but not stored: {request:?}"))
             }

@@ -15,8 +15,10 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::{Queue, QueueSettings};
+use crate::domain::snowflake::Snowflakes;
 use crate::domain::*;
-use crate::store::simulated::Server;
+use crate::store::create_items;
+use crate::store::simulated::SimulatedServer;
 use auditor::History;
 
 const ITEMS: [&str; 2] = ["limited", "unlimited"];
@@ -30,10 +32,10 @@ struct Instance {
     killed: CancellationToken,
 }
 
-async fn start(server: &Arc<Server>, number: usize) -> Instance {
+async fn start(server: &Arc<SimulatedServer>, number: usize) -> Instance {
     let killed = CancellationToken::new();
     let queue = Queue::new(QueueSettings::default(), server.connect(killed.clone()).await, Arc::default());
-    queue.ids.renew(queue.stores.normal(), &Default::default()).await.unwrap();
+    queue.ids.replace(Some(Snowflakes::new(number as i64, Timestamp(0), Timestamp(i64::MAX))));
     Instance { number, queue, killed }
 }
 
@@ -74,12 +76,13 @@ fn random_command(random: &mut StdRng, serial: usize, orders: &[OrderId]) -> Com
 async fn simulate(seed: u64, sabotage: &str) -> History {
     let (mut random, history) = (StdRng::seed_from_u64(seed), Arc::new(Mutex::new(History::default())));
     let recorder = history.clone();
-    let server = Server::new(seed, sabotage, Box::new(move |connection| recorder.lock().record_state(connection)));
+    let server =
+        SimulatedServer::new(seed, sabotage, Box::new(move |connection| recorder.lock().record_state(connection)));
     let mut instances = vec![];
     for number in 0..random.random_range(1..=3) {
         instances.push(start(&server, number).await);
     }
-    instances[0].queue.stores.create(&ITEMS.map(new_item)).await.unwrap();
+    create_items(&instances[0].queue.stores, &ITEMS.map(new_item)).await.unwrap();
     *server.fault_rate.lock() = random.random_range(0..300);
 
     let mut clients = JoinSet::new();

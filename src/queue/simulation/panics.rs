@@ -10,9 +10,9 @@ fn purchase(buyer: &str) -> Command {
 
 #[tokio::test(start_paused = true)]
 async fn a_panic_answers_its_waiters_and_every_lane_goes_on() {
-    let server = Server::new(0, "", Box::new(|_| {}));
+    let server = SimulatedServer::new(0, "", Box::new(|_| {}));
     let queue = start(&server, 0).await.queue;
-    queue.stores.create(&ITEMS.map(new_item)).await.unwrap();
+    create_items(&queue.stores, &ITEMS.map(new_item)).await.unwrap();
     let [struck, other] = ITEMS.map(|item| item.parse::<ItemId>().unwrap());
     let change = StockChange::By(1.try_into().unwrap());
     let restock = Command::Adjust(Adjust { key: "k".parse().unwrap(), change, reason: None });
@@ -36,5 +36,5 @@ async fn a_panic_answers_its_waiters_and_every_lane_goes_on() {
         queue.submit(&struck, command.clone()).await.unwrap();
         queue.submit(&other, command).await.unwrap();
     }
-    assert!(queue.rooms.iter().all(|room| room.taken() == 0));
+    assert!(queue.capacities.iter().all(|capacity| capacity.used() == 0));
 }

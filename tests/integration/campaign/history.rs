@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use hotrow::domain::{Counters, Entry, OrderId, Status};
-use hotrow::store::{OrderFilter, PAGE_MAX, Stores, Wanted};
+use hotrow::store::{OrderFilter, ROWS_PER_PAGE, Stores, Wanted};
 
 /// Microseconds since the campaign began.
 pub type Time = u64;
@@ -86,11 +86,14 @@ impl Evidence {
             let Some(item) = snapshot.map(|it| it.item).filter(|item| item.placement.owns()) else { continue };
             self.owners += 1;
             (self.first_stock, self.counters, self.version) = (item.first_stock.get(), item.counters, item.version);
-            for after in (0..item.version).step_by(PAGE_MAX) {
-                self.ledger.extend(store.ledger(item.number, after, after + PAGE_MAX as i64).await.unwrap());
+            for after in (0..item.version).step_by(ROWS_PER_PAGE) {
+                self.ledger
+                    .extend(store.ledger().range(item.number, after, after + ROWS_PER_PAGE as i64).await.unwrap());
             }
             let (everyone, mut after) = (OrderFilter { buyer: None, status: None }, OrderId::default());
-            while let page @ [.., last] = &store.orders(item.number, &everyone, after, PAGE_MAX).await.unwrap()[..] {
+            while let page @ [.., last] =
+                &store.orders().page(item.number, &everyone, after, ROWS_PER_PAGE).await.unwrap()[..]
+            {
                 after = last.id;
                 self.orders.extend(page.iter().map(|order| OrderRow {
                     id: order.id.0,
@@ -100,7 +103,7 @@ impl Evidence {
                 }));
             }
             let mut after = None;
-            while let page @ [.., last] = &store.adjustments(item.number, after.as_ref()).await.unwrap()[..] {
+            while let page @ [.., last] = &store.adjustments().page(item.number, after.as_ref()).await.unwrap()[..] {
                 after = Some(last.request.key.clone());
                 self.restocks.extend(page.iter().map(|restock| restock.request.key.as_str().parse::<u64>().unwrap()));
             }

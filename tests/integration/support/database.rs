@@ -133,6 +133,20 @@ impl Session {
         self.try_run(sql).await.unwrap_or_else(|error| panic!("{sql}: {error}"));
     }
 
+    pub async fn column_names(&mut self, query: &str) -> Vec<String> {
+        match self {
+            Self::Postgres(client) => {
+                client.prepare(query).await.unwrap().columns().iter().map(|column| column.name().into()).collect()
+            }
+            Self::Mysql(connection) => {
+                connection.prep(query).await.unwrap().columns().iter().map(|column| column.name_str().into()).collect()
+            }
+            Self::Sqlite(connection) => {
+                connection.prepare(query).unwrap().column_names().into_iter().map(Into::into).collect()
+            }
+        }
+    }
+
     pub async fn number(&mut self, sql: &str) -> i64 {
         match self {
             Self::Postgres(client) => {

@@ -1,0 +1,217 @@
+//! One item's queue: who waits, who gets in, and who goes next.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::cache::LaneCache;
+use super::capacity::Capacity;
+use super::ticket::Ticket;
+use super::{Failure, QueueSettings};
+use crate::domain::{Action, Change, Command, ItemId};
+
+/// The most purchases in a batch, and the most changes.
+pub(super) const BATCH_MAX: usize = 2048;
+/// Below this, the cost of one more commit outweighs what an even split gains.
+const BATCH_WORTH_SPLITTING: usize = 192;
+/// A lane no deeper than this still gets in when deep lanes have filled their part of the store's capacity.
+const SHALLOW: usize = 16;
+
+/// Each kind has its own FIFO and its own bound, so a storm of orders cannot shut out a payment.
+#[derive(Clone, Copy)]
+enum CommandKind {
+    Change,
+    Purchase,
+    Expiry,
+    Admin,
+}
+
+/// What may share a batch. These take turns.
+const TURNS: [&[CommandKind]; 3] =
+    [&[CommandKind::Change, CommandKind::Purchase], &[CommandKind::Expiry], &[CommandKind::Admin]];
+
+impl CommandKind {
+    fn of(command: &Command) -> Self {
+        match command {
+            Command::Place(_) => Self::Purchase,
+            Command::Change(Change { action: Action::Expire, .. }) => Self::Expiry,
+            Command::Change(_) => Self::Change,
+            Command::Adjust(_) | Command::Revise(_) => Self::Admin,
+        }
+    }
+}
+
+pub(super) struct Lane {
+    pub item: ItemId,
+    pub cache: Mutex<LaneCache>,
+    /// Caps the item's commits in flight.
+    permits: Arc<Semaphore>,
+    depth_max: usize,
+    state: Mutex<LaneState>,
+}
+
+struct LaneState {
+    waiting: [VecDeque<Ticket>; 4],
+    turn: usize,
+    last_batch: usize,
+    capacity: Arc<Capacity>,
+    /// The buyers in flight. Kept only where several batches can be.
+    busy: Option<HashSet<u32>>,
+    usage: Usage,
+}
+
+/// Since the last sample.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Usage {
+    pub requests: u64,
+    pub commits: u64,
+    pub writes: u64,
+}
+
+/// The right to run rounds, and the buyers that its current batch keeps from other batches.
+pub(super) struct Permit {
+    _permit: OwnedSemaphorePermit,
+    buyers: Vec<u32>,
+}
+
+impl Lane {
+    pub fn new(item: ItemId, capacity: Arc<Capacity>, settings: &QueueSettings) -> Arc<Self> {
+        let busy = (settings.width.get() > 1).then(HashSet::default);
+        Arc::new(Self {
+            item,
+            cache: Mutex::default(),
+            permits: Arc::new(Semaphore::new(settings.width.get())),
+            depth_max: settings.lane_depth.get(),
+            state: Mutex::new(LaneState {
+                waiting: Default::default(),
+                turn: 0,
+                last_batch: 0,
+                capacity,
+                busy,
+                usage: Usage::default(),
+            }),
+        })
+    }
+
+    /// Queues the ticket, or answers it if the lane or its store is full. With a permit, the caller starts a worker.
+    pub fn admit(&self, mut ticket: Ticket) -> Option<Permit> {
+        let kind = CommandKind::of(&ticket.command) as usize;
+        let mut state = self.state.lock();
+        state.usage.requests += 1;
+        let depth = state.waiting[kind].len();
+        if depth < self.depth_max {
+            let has_priority = depth < SHALLOW || !ticket.is_purchase();
+            ticket.admission = state.capacity.admit(has_priority);
+        }
+        if ticket.admission.is_none() {
+            drop(state);
+            ticket.answer(Err(Failure::Overloaded));
+            return None;
+        }
+        state.waiting[kind].push_back(ticket);
+        self.permits.clone().try_acquire_owned().ok().map(|permit| Permit { _permit: permit, buyers: vec![] })
+    }
+
+    /// The next batch. If there is none, the permit is given up under the same lock that `admit` takes,
+    /// so no ticket is left without a worker.
+    pub fn take(&self, mut permit: Permit, limit: usize) -> Option<(Permit, Vec<Ticket>)> {
+        let state = &mut *self.state.lock();
+        if let Some(busy) = &mut state.busy {
+            for buyer in permit.buyers.drain(..) {
+                busy.remove(&buyer);
+            }
+        }
+        // Clients that were just answered come back. If one batch took nearly all of them, the database
+        // and the HTTP threads would take turns to be idle. Two even batches keep both at work.
+        let in_play = state.waiting.iter().map(VecDeque::len).sum::<usize>() + state.last_batch;
+        let limit = limit.min(in_play.div_ceil(2).max(BATCH_WORTH_SPLITTING));
+        let mut batch = vec![];
+        for _ in TURNS {
+            state.turn = (state.turn + 1) % TURNS.len();
+            for &kind in TURNS[state.turn] {
+                if let CommandKind::Expiry = kind {
+                    take_uncontested_expiries(&mut state.waiting, limit, &mut batch);
+                    continue;
+                }
+                let waiting = &mut state.waiting[kind as usize];
+                match (kind, &mut state.busy) {
+                    (CommandKind::Admin, _) => batch.extend(waiting.pop_front()),
+                    (CommandKind::Purchase, Some(busy)) => {
+                        take_free_buyers(waiting, busy, limit, &mut permit, &mut batch)
+                    }
+                    _ => batch.extend(waiting.drain(..limit.min(waiting.len()))),
+                }
+            }
+            state.last_batch = batch.len();
+            if !batch.is_empty() {
+                return Some((permit, batch));
+            }
+        }
+        drop(permit);
+        None
+    }
+
+    /// Returns tickets to the head of the lane, in their order.
+    pub fn put_back(&self, tickets: Vec<Ticket>) {
+        let mut state = self.state.lock();
+        for ticket in tickets.into_iter().rev() {
+            state.waiting[CommandKind::of(&ticket.command) as usize].push_front(ticket);
+        }
+    }
+
+    pub fn move_to(&self, capacity: &Arc<Capacity>) {
+        self.state.lock().capacity = capacity.clone();
+    }
+
+    pub fn note_commit(&self, writes: usize) {
+        let usage = &mut self.state.lock().usage;
+        usage.commits += 1;
+        usage.writes += writes as u64;
+    }
+
+    pub fn is_cold(&self) -> bool {
+        self.state.lock().usage.requests <= 2
+    }
+
+    /// The usage since the last sample, and the depth now.
+    pub fn sample(&self) -> (Usage, usize) {
+        let mut state = self.state.lock();
+        (std::mem::take(&mut state.usage), state.waiting.iter().map(VecDeque::len).sum())
+    }
+}
+
+/// Of the first `limit` tickets, those that need not stay.
+fn take_unless(waiting: &mut VecDeque<Ticket>, limit: usize, stays: impl Fn(&Ticket) -> bool) -> Vec<Ticket> {
+    let (staying, going): (Vec<_>, _) = waiting.drain(..limit.min(waiting.len())).partition(stays);
+    staying.into_iter().rev().for_each(|ticket| waiting.push_front(ticket));
+    going
+}
+
+/// A confirm that waits in this lane must not lose to an expiry because of whose turn it is.
+fn take_uncontested_expiries(waiting: &mut [VecDeque<Ticket>; 4], limit: usize, batch: &mut Vec<Ticket>) {
+    if !waiting[CommandKind::Expiry as usize].is_empty() {
+        let contested: HashSet<_> = waiting[CommandKind::Change as usize].iter().map(Ticket::order).collect();
+        batch.extend(take_unless(&mut waiting[CommandKind::Expiry as usize], limit, |ticket| {
+            contested.contains(&ticket.order())
+        }));
+    }
+}
+
+fn take_free_buyers(
+    waiting: &mut VecDeque<Ticket>,
+    busy: &mut HashSet<u32>,
+    limit: usize,
+    permit: &mut Permit,
+    batch: &mut Vec<Ticket>,
+) {
+    let free = take_unless(waiting, limit, |ticket| busy.contains(&ticket.buyer_hash));
+    permit.buyers.extend(free.iter().map(|ticket| ticket.buyer_hash));
+    busy.extend(&permit.buyers);
+    batch.extend(free);
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,100 @@
+//! Copies an item's rows a page at a time, and purges them from the store that it has left.
+
+use std::sync::Arc;
+
+use crate::domain::{Adjustment, Counters, Entry, Event, Item, Order, OrderId, Snapshot, StoreName};
+use crate::store::driver::Statement;
+use crate::store::rows::{self, TableBuilder};
+use crate::store::{ROWS_PER_PAGE, Result, Store, StoreError};
+
+/// Consecutive ledger entries, and the rows that they name as those are now.
+#[derive(Default)]
+pub struct CopyPage {
+    pub entries: Vec<Entry>,
+    pub orders: Vec<Arc<Order>>,
+    pub adjustments: Vec<Adjustment>,
+}
+
+/// How far a purge has come. Going on from here saves walking over the rows just deleted.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PurgeCursor {
+    order: OrderId,
+    version: i64,
+}
+
+pub struct Copies<'a>(pub(in crate::store) &'a Store);
+
+impl Copies<'_> {
+    /// On the source: the entries after `after`, up to a page or to `through`, with their rows.
+    pub async fn read_page(&self, item: &Item, after: i64, through: i64) -> Result<CopyPage> {
+        let entries = self.0.ledger().page(item.number, after, through, ROWS_PER_PAGE).await?;
+        let ids = entries.iter().flat_map(Entry::orders).map(|(_, id)| id).collect();
+        let orders = self.0.orders().by_id(item, ids).await?;
+        let mut adjustments = vec![];
+        for event in entries.iter().flat_map(|entry| &entry.events) {
+            let Event::Adjusted { key, .. } = event else { continue };
+            let Some(adjustment) = self.0.adjustments().by_key(item.number, key).await? else {
+                return Err(StoreError::Corrupt(format!(
+                    "adjustment {:?} is in the ledger but has no row",
+                    key.as_str()
+                )));
+            };
+            adjustments.push(adjustment);
+        }
+        Ok(CopyPage { entries, orders, adjustments })
+    }
+
+    /// On the target: gives the item a row that is `incoming` at `epoch`, unless it has one that is not older.
+    pub async fn prepare(&self, source: &Snapshot, from: &StoreName, epoch: i64) -> Result<()> {
+        let params = [source.item.number.0.into(), epoch.into(), from.as_str().into()];
+        if self.0.execute(Statement::Reopen, &params).await?.affected == 1 {
+            return Ok(());
+        }
+        self.0.placements().insert(&[(source.item.incoming_from(from, epoch), &source.details)]).await
+    }
+
+    /// On the target. Fails with a conflict unless the row is `incoming` at `epoch`, and stands just before the page.
+    pub async fn write_page(&self, source: &Snapshot, epoch: i64, page: &CopyPage) -> Result<()> {
+        let (Some(first), Some(last)) = (page.entries.first(), page.entries.last()) else { return Ok(()) };
+        let item = &source.item;
+        let delta = page.entries.iter().fold(Counters::default(), |sum, entry| sum + entry.delta);
+        let orders: Vec<_> = page.orders.iter().map(|order| (item.number, &**order)).collect();
+        let adjustments: Vec<_> = page.adjustments.iter().map(|adjustment| (item.number, adjustment)).collect();
+        let adjustments = rows::with_items(&adjustments).json();
+        let entries = TableBuilder::of(&page.entries).with(|entry| entry).json();
+        let revision = rows::revisions(&[(item, &source.details)]).json();
+        let params = [
+            item.number.0.into(),
+            epoch.into(),
+            (first.version - 1).into(),
+            last.version.into(),
+            delta.available.into(),
+            delta.reserved.into(),
+            delta.sold.into(),
+            item.rules_revision.into(),
+            rows::with_items(&orders).param(),
+            adjustments.as_str().into(),
+            entries.as_str().into(),
+            revision.as_str().into(),
+        ];
+        self.0.execute(Statement::Copy, &params).await.map(drop)
+    }
+
+    /// Deletes a page of a `moved` item's rows. Returns how many orders went, or `None` when nothing is left.
+    pub async fn purge_page(&self, item: &Item, cursor: &mut PurgeCursor) -> Result<Option<u64>> {
+        let page = self.0.orders().extent(item.number, cursor.order, ROWS_PER_PAGE).await?;
+        let last = page.last.unwrap_or(cursor.order);
+        let params = [
+            item.number.0.into(),
+            item.placement.epoch.into(),
+            cursor.order.0.into(),
+            last.0.into(),
+            cursor.version.into(),
+            ROWS_PER_PAGE.into(),
+        ];
+        let adjustments: i64 = self.0.execute(Statement::Purge, &params).await?.one()?;
+        *cursor = PurgeCursor { order: last, version: cursor.version + ROWS_PER_PAGE as i64 };
+        let may_have_more = page.orders > 0 || adjustments > 0 || cursor.version < item.version;
+        Ok(may_have_more.then_some(page.orders.unsigned_abs()))
+    }
+}

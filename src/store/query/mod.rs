@@ -1,0 +1,18 @@
+//! Reads of one store's rows, a bounded page at a time. They say nothing of who owns the item: see
+//! [`super::Stores::page`].
+
+mod adjustments;
+mod items;
+mod ledger;
+mod orders;
+mod snapshot;
+
+pub use adjustments::Adjustments;
+pub use items::Items;
+pub use ledger::Ledger;
+pub use orders::{DueHold, OrderFilter, Orders};
+pub(super) use snapshot::SnapshotReader;
+pub use snapshot::Wanted;
+
+/// The size of the pages in which hotrow itself walks a table.
+pub const ROWS_PER_PAGE: usize = 2000;

@@ -1,0 +1,146 @@
+//! READ: an item and the orders in question, from one snapshot and under no lock.
+
+use std::sync::Arc;
+
+use compact_str::CompactString;
+
+use crate::domain::{Buyer, Details, Item, ItemId, Key, OrderId, Snapshot, Timestamp};
+use crate::store::coalesce::{Coalescer, GroupStatement};
+use crate::store::driver::{Database, Param, Row, Statement};
+use crate::store::rows::{self, Stored, TableBuilder, columns};
+use crate::store::{Result, StoreError, StoreSettings};
+
+/// A read with more lookups than this is worth a statement of its own.
+const COALESCED_LOOKUPS_MAX: usize = 16;
+
+/// What a snapshot is to hold besides the item.
+#[derive(Debug, Default)]
+pub struct Wanted {
+    pub details: bool,
+    pub buyers: Vec<(Buyer, Key)>,
+    pub orders: Vec<OrderId>,
+}
+
+impl Wanted {
+    pub fn item() -> Arc<Self> {
+        Arc::default()
+    }
+
+    pub fn details() -> Arc<Self> {
+        Arc::new(Self { details: true, ..Self::default() })
+    }
+
+    pub fn orders(orders: Vec<OrderId>) -> Arc<Self> {
+        Arc::new(Self { orders, ..Self::default() })
+    }
+}
+
+pub struct SnapshotReader(Arc<Coalescer<SharedRead>>);
+
+impl SnapshotReader {
+    pub(in crate::store) fn new(database: &Arc<dyn Database>, settings: &StoreSettings) -> Self {
+        Self(Coalescer::new(SharedRead(database.clone()), settings))
+    }
+
+    pub async fn read(&self, item: &ItemId, wanted: &Arc<Wanted>) -> Result<Option<Snapshot>> {
+        let request = (item.clone(), wanted.clone());
+        let answer = if wanted.buyers.len() + wanted.orders.len() <= COALESCED_LOOKUPS_MAX {
+            self.0.submit(request).await
+        } else {
+            self.0.statement.run(&[request]).await.map(|mut answers| answers.swap_remove(0))
+        };
+        answer.map_err(StoreError::of_a_read)?
+    }
+}
+
+struct SharedRead(Arc<dyn Database>);
+
+impl GroupStatement for SharedRead {
+    type Request = (ItemId, Arc<Wanted>);
+    /// A row that cannot be decoded fails its own item's read and no other.
+    type Answer = Result<Option<Snapshot>>;
+
+    async fn run(&self, requests: &[Self::Request]) -> Result<Vec<Self::Answer>> {
+        let lookups = ReadLookups::of(requests);
+        let reply = self.0.run(Statement::Read, &lookups.params()).await?;
+        let mut rows_by_request: Vec<Vec<Row>> = requests.iter().map(|_| vec![]).collect();
+        for mut row in reply.rows {
+            let request = i64::decode(&mut row)? as usize;
+            rows_by_request[request].push(row);
+        }
+        Ok(rows_by_request.into_iter().map(assemble).collect())
+    }
+}
+
+/// The statement's three tables. Each row starts with its request's position, and its item.
+#[derive(Default)]
+struct ReadLookups<'a> {
+    items: Vec<(i64, &'a ItemId, bool)>,
+    slots: Vec<(i64, &'a ItemId, &'a Buyer, &'a str)>,
+    orders: Vec<(i64, &'a ItemId, OrderId)>,
+}
+
+impl<'a> ReadLookups<'a> {
+    fn of(requests: &'a [(ItemId, Arc<Wanted>)]) -> Self {
+        let mut lookups = Self::default();
+        for (request, (item, wanted)) in (0..).zip(requests) {
+            lookups.items.push((request, item, wanted.details));
+            for (buyer, key) in &wanted.buyers {
+                lookups.slots.extend(["", key.as_str()].map(|slot_key| (request, item, buyer, slot_key)));
+            }
+            lookups.orders.extend(wanted.orders.iter().map(|order| (request, item, *order)));
+        }
+        // In index order, and each only once.
+        lookups.slots.sort_unstable();
+        lookups.slots.dedup();
+        lookups.orders.sort_unstable();
+        lookups.orders.dedup();
+        lookups
+    }
+
+    fn params(&self) -> [Param<'_>; 3] {
+        let items = TableBuilder::of(&self.items)
+            .with(|(request, _, _)| request)
+            .with(|(_, item, _)| *item)
+            .with(|(_, _, details)| details);
+        let slots = TableBuilder::of(&self.slots)
+            .with(|(request, ..)| request)
+            .with(|(_, item, ..)| *item)
+            .with(|(_, _, buyer, _)| *buyer)
+            .text(|(.., slot_key)| slot_key);
+        let orders = TableBuilder::of(&self.orders)
+            .with(|(request, _, _)| request)
+            .with(|(_, item, _)| *item)
+            .with(|(_, _, order)| order);
+        [items.param(), slots.param(), orders.param()]
+    }
+}
+
+/// The columns that are set in an item's own row of the result, and NULL in the rows of its orders.
+struct ItemPart {
+    now: Timestamp,
+    item: Item,
+    details: Details,
+}
+
+columns!(ItemPart { now, item, details });
+
+fn assemble(rows: Vec<Row>) -> Result<Option<Snapshot>> {
+    let mut item_part = None;
+    let mut histories = vec![];
+    let mut orders = vec![];
+    for mut row in rows {
+        let part = CompactString::decode(&mut row)?;
+        match Option::<ItemPart>::decode(&mut row)? {
+            Some(found) => item_part = Some(found),
+            None if part == "history" => histories.push(Arc::new(rows::of_an_item(&mut row)?)),
+            None => orders.push(Arc::new(rows::of_an_item(&mut row)?)),
+        }
+    }
+    Ok(item_part.map(|ItemPart { now, item, details }| Snapshot {
+        details,
+        histories,
+        orders,
+        ..Snapshot::of(item, now)
+    }))
+}

@@ -1,0 +1,71 @@
+//! Asks all stores at once for their row of an item.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+
+use super::{NORMAL, Owned};
+use crate::domain::ItemId;
+use crate::store::{Store, StoreError, Wanted};
+
+/// How long a search that has its answer waits for a healthy store to contradict it.
+const CONTRADICTION_WAIT: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+pub(super) struct Search {
+    owners: Vec<Owned>,
+    /// The rows that do not own the item.
+    pub others: Vec<Owned>,
+    pub failure: Option<StoreError>,
+    normal_lacks_it: bool,
+}
+
+impl Search {
+    pub async fn run(stores: &[&Arc<Store>], item: &ItemId, wanted: &Arc<Wanted>) -> Self {
+        let mut answers = FuturesUnordered::new();
+        let mut healthy_pending = 0;
+        for &store in stores {
+            let is_healthy = store.is_healthy();
+            healthy_pending += usize::from(is_healthy);
+            answers.push(async move { (store, is_healthy, store.read(item, wanted).await) });
+        }
+
+        let mut search = Self::default();
+        loop {
+            let has_answer = !search.owners.is_empty() || search.normal_lacks_it;
+            let next = if !has_answer {
+                answers.next().await
+            } else if healthy_pending > 0 {
+                tokio::time::timeout(CONTRADICTION_WAIT, answers.next()).await.unwrap_or(None)
+            } else {
+                None
+            };
+            let Some((store, is_healthy, answer)) = next else { return search };
+            healthy_pending -= usize::from(is_healthy);
+            let store = store.clone();
+            match answer {
+                Ok(Some(snapshot)) if snapshot.item.placement.owns() => search.owners.push(Owned { store, snapshot }),
+                Ok(Some(snapshot)) => search.others.push(Owned { store, snapshot }),
+                Ok(None) => search.normal_lacks_it |= store.name.as_str() == NORMAL,
+                Err(error) => search.failure = Some(error),
+            }
+        }
+    }
+
+    /// The one owner, unless another row has a later epoch. That would mean a move since, or an owner
+    /// restored from an old backup.
+    pub fn take_clear_owner(&mut self) -> Option<Owned> {
+        let [owner] = &self.owners[..] else { return None };
+        let epoch = |row: &Owned| row.snapshot.item.placement.epoch;
+        if self.others.iter().any(|other| epoch(other) > epoch(owner)) {
+            return None;
+        }
+        self.owners.pop()
+    }
+
+    pub fn proves_no_such_item(&self) -> bool {
+        self.normal_lacks_it && self.owners.is_empty() && self.others.is_empty()
+    }
+}

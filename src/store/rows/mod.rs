@@ -1,0 +1,121 @@
+//! Each table's columns, in the order that all dialects share. Rows are read and written through
+//! these declarations alone, and a test holds them against each engine's tables.
+
+mod stored;
+mod values;
+
+pub(super) use stored::{Stored, TableBuilder, Values, columns, names_of, width_of};
+
+use super::Result;
+use super::driver::{Column, Reply, Row, Table};
+use crate::domain::{
+    Adjust, Adjustment, Counters, Delta, Details, Entry, Item, ItemNumber, Key, Order, Placement, Rules, Slot, Stock,
+    StockChange,
+};
+
+/// The tables that hold items, each with its columns.
+pub fn declared_tables() -> Vec<(&'static str, Vec<&'static str>)> {
+    fn of_an_item<T: Stored>() -> Vec<&'static str> {
+        [vec!["item"], T::names("")].concat()
+    }
+    vec![
+        ("hotrow_items", Item::names("")),
+        ("hotrow_details", of_an_item::<Details>()),
+        ("hotrow_orders", of_an_item::<Order>()),
+        ("hotrow_adjustments", of_an_item::<Adjustment>()),
+        ("hotrow_ledger", of_an_item::<Entry>()),
+    ]
+}
+
+columns!(Item { number, id, first_stock, counters, version, placement, rules_revision, rules });
+columns!(Counters { available, reserved, sold });
+columns!(Placement { role as "placement", epoch, peer, lease_until, pace });
+columns!(Rules { price, currency, per_buyer_limit, starts_at, ends_at, hold_seconds, public as "is_public", challenge });
+
+columns!(Details { title, description });
+
+columns!(Order {
+    id,
+    buyer,
+    slot,
+    key as "idempotency_key",
+    quantity,
+    unit_price,
+    currency,
+    placed_reference,
+    created_at,
+    status,
+    expires_at,
+    revision,
+    confirmed_reference,
+    updated_at,
+});
+
+columns!(Adjustment { request, created_at });
+columns!(Adjust { key as "idempotency_key", change, reason });
+
+columns!(Entry { version, at as "written_at", delta, events });
+
+impl Stored for Slot {
+    fn width() -> usize {
+        2
+    }
+
+    fn names(_: &'static str) -> Vec<&'static str> {
+        vec!["slot_key", "slot_number"]
+    }
+
+    fn decode(row: &mut Row) -> Result<Self> {
+        let key = compact_str::CompactString::decode(row)?;
+        let number = i64::decode(row)?;
+        Ok(if key.is_empty() { Self::Numbered(number) } else { Self::Keyed(Key::try_from(key)?) })
+    }
+
+    fn encode<'a>(slots: impl Values<'a, Self>, table: &mut Table<'a>) {
+        stored::encode_texts(slots.clone(), |slot| slot.columns().0.into(), table);
+        stored::encode_ints(slots, |slot| slot.columns().1, table);
+    }
+}
+
+impl Stored for StockChange {
+    fn width() -> usize {
+        2
+    }
+
+    fn names(_: &'static str) -> Vec<&'static str> {
+        vec!["delta", "expected"]
+    }
+
+    fn decode(row: &mut Row) -> Result<Self> {
+        let delta = Delta::decode(row)?;
+        match Option::<Stock>::decode(row)? {
+            None => Ok(Self::By(delta)),
+            Some(expected) => Ok(Self::To { set: (expected.get() + delta.get()).try_into()?, expected }),
+        }
+    }
+
+    fn encode<'a>(changes: impl Values<'a, Self>, table: &mut Table<'a>) {
+        stored::encode_ints(changes.clone(), |change| change.delta(), table);
+        table.columns.push(Column::Ints(changes.map(|change| change?.expected().map(Stock::get)).collect()));
+    }
+}
+
+/// Decodes a whole row of a table whose first column is the item's number.
+pub(super) fn of_an_item<T: Stored>(row: &mut Row) -> Result<T> {
+    ItemNumber::decode(row)?;
+    T::decode(row)
+}
+
+pub(super) fn all_of_an_item<T: Stored>(reply: Reply) -> Result<Vec<T>> {
+    reply.rows.into_iter().map(|mut row| of_an_item(&mut row)).collect()
+}
+
+/// Whole rows for a table whose first column is the item's number.
+pub(super) fn with_items<'a, T: Stored>(rows: &'a [(ItemNumber, &'a T)]) -> TableBuilder<'a, (ItemNumber, &'a T)> {
+    TableBuilder::of(rows).with(|(item, _)| item).with(|(_, value)| *value)
+}
+
+/// The rows that `hotrow_revise` takes.
+pub(super) fn revisions<'a>(items: &'a [(&'a Item, &'a Details)]) -> TableBuilder<'a, (&'a Item, &'a Details)> {
+    TableBuilder::of(items).with(|(item, _)| &item.number).with(|(item, _)| &item.rules).with(|(_, details)| *details)
+}
