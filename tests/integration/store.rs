@@ -283,7 +283,7 @@ async fn worker_numbers_are_never_shared(engine: Engine) {
     assert_eq!(workers.len(), 9);
 
     // These run ahead of the clock, as after a step back.
-    let last = (0..2000).map(|_| bench.ids.take(4096).unwrap()).last().unwrap();
+    let last = (0..2000).map(|_| bench.ids.take(4096).unwrap()).max().unwrap();
     bench.lease.release(bench.store()).await.unwrap();
     assert_eq!(bench.ids.take(1), None);
     let (successor, _) = lease_ids(bench.store()).await;

@@ -142,7 +142,7 @@ impl Session {
                 connection.prep(query).await.unwrap().columns().iter().map(|column| column.name_str().into()).collect()
             }
             Self::Sqlite(connection) => {
-                connection.prepare(query).unwrap().column_names().into_iter().map(Into::into).collect()
+                connection.prepare(query).unwrap().column_names().map(Into::into).collect()
             }
         }
     }
