@@ -1,4 +1,4 @@
-//! hotrow's HTTP API, for what happens off the clock: creating items and reading the books.
+//! hotrow's HTTP API, for what happens outside the measurement: creating items and reading what is stored.
 
 use std::io::Write;
 use std::net::TcpStream;
@@ -9,12 +9,12 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::items::Items;
+use crate::items::ItemSet;
 use crate::load::traffic::Creations;
-use crate::load::wire::{Inbox, Request};
-use crate::load::{Endpoint, Generator, Pace};
-use crate::reconcile::{Account, Books};
+use crate::load::{Generator, HttpEndpoint, LoadPace};
+use crate::reconcile::{StockCount, StoredSales};
 use crate::terminal;
+use crate::wire::{AnswerBuffer, RequestBuffer};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 const CREATING_CONNECTIONS: u32 = 64;
@@ -22,56 +22,57 @@ const CREATING_CONNECTIONS: u32 = 64;
 const LISTED_ORDERS_MAX: i64 = 5_000_000;
 
 #[derive(Clone, Default)]
-pub struct Keys {
+pub struct ServiceKeys {
     pub admin: String,
     pub api: String,
 }
 
 #[derive(Deserialize)]
-pub struct Item {
+pub struct ItemCounters {
     id: String,
     pub available: i64,
     pub reserved: i64,
     pub sold: i64,
 }
 
-impl Item {
-    fn account(&self) -> Account {
-        Account { available: self.available, taken: self.reserved + self.sold }
+impl ItemCounters {
+    fn stock_count(&self) -> StockCount {
+        StockCount { available: self.available, taken: self.reserved + self.sold }
     }
 }
 
 #[derive(Deserialize)]
-struct Order {
+struct ListedOrder {
     id: compact_str::CompactString,
     quantity: i64,
     status: compact_str::CompactString,
 }
 
 #[derive(Deserialize)]
-struct Page<T> {
+struct ListPage<T> {
     data: Vec<T>,
     next: Option<String>,
 }
 
-pub struct Api {
-    pub endpoint: Endpoint,
-    pub keys: Keys,
+pub struct ApiClient {
+    pub endpoint: HttpEndpoint,
+    pub keys: ServiceKeys,
 }
 
-impl Api {
+impl ApiClient {
     pub fn get(&self, path: &str) -> Result<String> {
-        let Endpoint { address, host } = &self.endpoint;
+        let HttpEndpoint { address, host } = &self.endpoint;
         let mut stream =
             TcpStream::connect_timeout(address, TIMEOUT).with_context(|| format!("could not connect to {address}"))?;
         stream.set_read_timeout(Some(TIMEOUT))?;
-        let (mut request, mut inbox) = (Request::new(host), Inbox::default());
+        let mut request = RequestBuffer::new(host);
+        let mut received = AnswerBuffer::default();
         request.start("GET").push(path);
         request.headers(Some(&self.keys.admin));
         stream.write_all(request.finish())?;
         loop {
-            inbox.fill(&mut stream).with_context(|| format!("GET {path} got no answer"))?;
-            if let Some(answer) = inbox.answer()? {
+            received.fill(&mut stream).with_context(|| format!("GET {path} got no answer"))?;
+            if let Some(answer) = received.answer()? {
                 let body = String::from_utf8_lossy(answer.body);
                 ensure!(answer.status == 200, "GET {path} answered {}: {body}", answer.status);
                 return Ok(body.into_owned());
@@ -87,7 +88,7 @@ impl Api {
         let mut after = String::new();
         loop {
             terminal::check_interrupt()?;
-            let Page { data, next } = self.get_json(&format!("{path}?limit=1000{after}"))?;
+            let ListPage { data, next } = self.get_json(&format!("{path}?limit=1000{after}"))?;
             terminal::count_answers(data.len() as u64);
             data.into_iter().try_for_each(&mut visit)?;
             let Some(cursor) = next else { return Ok(()) };
@@ -95,52 +96,59 @@ impl Api {
         }
     }
 
-    pub fn create(&self, items: &Items) -> Result<()> {
+    pub fn create(&self, items: &ItemSet) -> Result<()> {
         let connections = items.count.min(CREATING_CONNECTIONS) as usize;
         let mut generator = Generator::connect(std::slice::from_ref(&self.endpoint), connections, 1)?;
         let count = items.count.into();
-        let outcomes = generator.run(&Creations::new(items, &self.keys.admin)?, Pace::counting(count))?.outcomes;
+        let outcomes = generator.run(&Creations::new(items, &self.keys.admin)?, LoadPace::counting(count))?.outcomes;
         ensure!(outcomes.accepted == count, "could not create the items with the admin key: {}", outcomes.problems());
         Ok(())
     }
 
     /// The first of the items.
-    pub fn item(&self, items: &Items) -> Result<Item> {
+    pub fn item(&self, items: &ItemSet) -> Result<ItemCounters> {
         self.get_json(&format!("/v1/items/{}", items.id(0)))
     }
 
-    pub fn books(&self, items: &Items) -> Result<Books> {
+    pub fn stored_sales(&self, items: &ItemSet) -> Result<StoredSales> {
         if items.count > 1 {
-            let mut accounts = vec![Account::default(); items.count as usize];
-            self.list("/v1/items", |item: Item| {
+            let mut counts = vec![StockCount::default(); items.count as usize];
+            self.list("/v1/items", |item: ItemCounters| {
                 if let Some(index) = items.index_of(&item.id) {
-                    accounts[index] = item.account();
+                    counts[index] = item.stock_count();
                 }
                 Ok(())
             })?;
-            return Ok(Books { items: accounts, order_ids: None });
+            return Ok(StoredSales { items: counts, order_ids: None });
         }
-        let counters = self.item(items)?.account();
+        let counters = self.item(items)?.stock_count();
         if counters.taken > LISTED_ORDERS_MAX {
-            return Ok(Books { items: vec![counters], order_ids: None });
+            return Ok(StoredSales { items: vec![counters], order_ids: None });
         }
-        let (mut ids, mut taken) = (Vec::new(), 0);
-        self.list(&format!("/v1/items/{}/orders", items.id(0)), |order: Order| {
+        let mut ids = Vec::new();
+        let mut taken = 0;
+        self.list(&format!("/v1/items/{}/orders", items.id(0)), |order: ListedOrder| {
             ids.push(order.id.parse().with_context(|| format!("the order id {} is not a number", order.id))?);
-            taken += if matches!(&*order.status, "reserved" | "confirmed") { order.quantity } else { 0 };
+            if matches!(&*order.status, "reserved" | "confirmed") {
+                taken += order.quantity;
+            }
             Ok(())
         })?;
-        Ok(Books { items: vec![Account { taken, ..counters }], order_ids: Some(ids) })
+        Ok(StoredSales { items: vec![StockCount { taken, ..counters }], order_ids: Some(ids) })
     }
 
     /// How many statements with this label the instance has sent to its stores.
     pub fn statement_count(&self, label: &str) -> Result<f64> {
-        let (metrics, wanted) = (self.get("/metrics")?, format!("statement=\"{label}\""));
+        let metrics = self.get("/metrics")?;
+        let wanted = format!("statement=\"{label}\"");
         let series: Vec<_> =
             metrics.lines().filter(|line| line.starts_with("hotrow_store_statements_total{")).collect();
         ensure!(!series.is_empty(), "/metrics has no hotrow_store_statements_total");
-        let value = |line: &&str| line.rsplit(' ').next()?.parse::<f64>().ok();
-        let total: Option<f64> = series.iter().filter(|line| line.contains(&wanted)).map(value).sum();
-        total.context("could not read hotrow_store_statements_total")
+        let mut total = 0.0;
+        for line in series.iter().filter(|line| line.contains(&wanted)) {
+            let value = line.rsplit(' ').next().unwrap_or_default();
+            total += value.parse::<f64>().context("could not read hotrow_store_statements_total")?;
+        }
+        Ok(total)
     }
 }

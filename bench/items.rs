@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::load::wire::Text;
+use crate::wire::TextBuffer;
 
 /// More than any run can sell.
 pub const AMPLE_STOCK: u64 = 1_000_000_000;
@@ -11,7 +11,7 @@ pub const CURRENCY: &str = "USD";
 
 /// `count` items alike, named `PREFIX-0`, `PREFIX-1` and so on. Serializes as hotrow's new item, less the id.
 #[derive(Clone, Serialize)]
-pub struct Items {
+pub struct ItemSet {
     #[serde(skip)]
     pub prefix: String,
     #[serde(skip)]
@@ -28,7 +28,7 @@ pub struct Items {
     pub public: bool,
 }
 
-impl Items {
+impl ItemSet {
     pub fn one(prefix: &str, stock: u64) -> Self {
         Self {
             prefix: prefix.to_owned(),
@@ -52,12 +52,12 @@ impl Items {
         Self { count, ..Self::one("sku", AMPLE_STOCK) }
     }
 
-    pub fn write_id<'a>(&self, index: u32, text: &'a mut Text) -> &'a mut Text {
+    pub fn write_id<'a>(&self, index: u32, text: &'a mut TextBuffer) -> &'a mut TextBuffer {
         text.push(&self.prefix).push("-").number(index.into())
     }
 
     pub fn id(&self, index: u32) -> String {
-        self.write_id(index, &mut Text::default()).to_text()
+        self.write_id(index, &mut TextBuffer::default()).to_text()
     }
 
     pub fn ids(&self) -> impl Iterator<Item = String> {

@@ -1,14 +1,26 @@
 //! `hotrow-bench`: measures hotrow, alone or beside the designs that it replaces.
 //!
-//! - [`sale`] is the `run` command and [`compare`] the other: a plan of cases, each tried several times.
-//! - A trial starts a [`shop`], which is hotrow or one of the [`peers`], on scratch space in the [`database`].
-//! - One of the [`workloads`] sends it [`load`], and ends with [`reconcile`].
-//! - [`report`] turns the samples into tables, JSON, HTML and plots.
+//! A module imports only from those above it in this list:
+//!
+//! - [`blocking`], [`terminal`] and [`wire`] wait for futures, show progress, and write and parse HTTP.
+//! - [`items`] describes what is on sale, and [`database`] talks to PostgreSQL and MySQL.
+//! - [`load`] generates requests and counts their answers.
+//! - [`reconcile`] compares those answers with what was stored.
+//! - [`api`] calls hotrow outside the measurement.
+//! - [`peers`] are the other designs.
+//! - [`case`] names what can be measured, and [`sample`] holds what one trial of a case measured.
+//! - [`contenders`] starts hotrow or a peer on scratch tables.
+//! - [`workloads`] runs one trial against a contender.
+//! - [`report`] turns samples into tables, JSON, HTML and plots.
+//! - [`sale`] is the `run` command, and [`compare`] is the `compare` command.
 //!
 //! The harness is synchronous, so that dropping a value can stop a process or drop a schema.
 
 mod api;
+mod blocking;
+mod case;
 mod compare;
+mod contenders;
 mod database;
 mod items;
 mod load;
@@ -16,14 +28,17 @@ mod peers;
 mod reconcile;
 mod report;
 mod sale;
-mod shop;
+mod sample;
 mod terminal;
+mod wire;
 mod workloads;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
+
+use crate::blocking::block_on;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -33,17 +48,17 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// Exits 0 if all checks hold, 1 if one does not, and 2 if it could not run. A missed speed target is no failure.
 #[derive(Parser)]
 #[command(name = "hotrow-bench", version)]
-enum Command {
+enum BenchCommand {
     /// Run a sale against a hotrow that is already serving
-    Run(sale::Options),
+    Run(sale::SaleOptions),
     /// Start hotrow and its peers on scratch tables, and measure them side by side
-    Compare(Box<compare::Options>),
+    Compare(Box<compare::CompareOptions>),
     #[command(hide = true)]
-    Peer(peers::Options),
+    Peer(peers::PeerOptions),
 }
 
 fn main() -> ExitCode {
-    match run(Command::parse()) {
+    match run(BenchCommand::parse()) {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::FAILURE,
         Err(error) => {
@@ -55,21 +70,16 @@ fn main() -> ExitCode {
 }
 
 /// Returns whether all checks held.
-fn run(command: Command) -> Result<bool> {
+fn run(command: BenchCommand) -> Result<bool> {
     let runtime = tokio::runtime::Runtime::new()?;
     let _entered = runtime.enter();
     rlimit::increase_nofile_limit(u64::MAX)?;
     match command {
-        Command::Run(options) => options.output.publish(|| sale::run(&options)),
-        Command::Compare(options) => {
+        BenchCommand::Run(options) => options.output.publish(|| sale::run(&options)),
+        BenchCommand::Compare(options) => {
             terminal::catch_interrupts()?;
             options.output.publish(|| compare::run(&options))
         }
-        Command::Peer(options) => block_on(peers::serve(options)).map(|()| true),
+        BenchCommand::Peer(options) => block_on(peers::serve(options)).map(|()| true),
     }
-}
-
-/// Waits for a driver's future, on the main thread.
-fn block_on<T>(future: impl Future<Output = T>) -> T {
-    tokio::runtime::Handle::current().block_on(future)
 }

@@ -2,19 +2,19 @@
 
 use serde::Serialize;
 
-use crate::items::Items;
-use crate::load::tally::{Outcomes, Receipt};
+use crate::items::ItemSet;
+use crate::load::tally::{AcknowledgedOrder, OutcomeCounts};
 
-/// What a shop has stored about some [`Items`].
-pub struct Books {
+/// What a contender has stored about some [`ItemSet`].
+pub struct StoredSales {
     /// By the item's index.
-    pub items: Vec<Account>,
+    pub items: Vec<StockCount>,
     /// Every order's id, unless there are too many items or orders to list.
     pub order_ids: Option<Vec<u64>>,
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Account {
+pub struct StockCount {
     pub available: i64,
     /// Units held by orders.
     pub taken: i64,
@@ -42,39 +42,48 @@ pub struct Reconciliation {
 
 impl Reconciliation {
     /// Holds only for orders of one unit, and for sales in which no unit returns after a refusal.
-    pub fn new(items: &Items, outcomes: &Outcomes, mut receipts: Vec<Receipt>, books: Books) -> Self {
-        receipts.sort_unstable();
-        receipts.dedup();
-        let mut ids: Vec<u64> = receipts.iter().map(|receipt| receipt.order).collect();
+    pub fn new(
+        items: &ItemSet,
+        outcomes: &OutcomeCounts,
+        mut acknowledged: Vec<AcknowledgedOrder>,
+        stored_sales: StoredSales,
+    ) -> Self {
+        acknowledged.sort_unstable();
+        acknowledged.dedup();
+        let mut ids: Vec<u64> = acknowledged.iter().map(|each| each.order).collect();
         ids.sort_unstable();
         ids.dedup();
-        let second_orders = receipts.windows(2).filter(|pair| pair[0].click == pair[1].click).count();
+        let second_orders = acknowledged.windows(2).filter(|pair| pair[0].click == pair[1].click).count();
+        let second_keys = acknowledged.len() - ids.len();
         let mut found = Self {
-            by_id: books.order_ids.is_some(),
+            by_id: stored_sales.order_ids.is_some(),
             acknowledged: ids.len() as u64,
-            duplicated: (second_orders + receipts.len() - ids.len()) as u64,
+            duplicated: (second_orders + second_keys) as u64,
             ..Self::default()
         };
 
-        if let Some(mut stored) = books.order_ids {
+        if let Some(mut stored) = stored_sales.order_ids {
             stored.sort_unstable();
             found.stored = stored.len() as u64;
             found.lost = ids.iter().filter(|id| stored.binary_search(id).is_err()).count() as u64;
         } else {
-            let mut missing: Vec<i64> = books.items.iter().map(|account| -account.taken).collect();
-            receipts.iter().for_each(|receipt| missing[receipt.click.item as usize] += 1);
-            found.stored = books.items.iter().map(|account| positive(account.taken)).sum();
+            let mut missing: Vec<i64> = stored_sales.items.iter().map(|count| -count.taken).collect();
+            for order in &acknowledged {
+                missing[order.click.item as usize] += 1;
+            }
+            found.stored = stored_sales.items.iter().map(|count| positive(count.taken)).sum();
             found.lost = missing.into_iter().map(positive).sum();
         }
-        found.unexplained = (found.stored + found.lost).saturating_sub(found.acknowledged + outcomes.in_doubt());
+        let explained = found.acknowledged + outcomes.in_doubt();
+        found.unexplained = (found.stored + found.lost).saturating_sub(explained);
 
-        for Account { available, taken } in &books.items {
+        for StockCount { available, taken } in &stored_sales.items {
             let surplus = taken + available.max(&0) - items.stock as i64;
             found.oversold += positive(surplus);
             found.leaked += positive(-surplus);
         }
         if outcomes.refused.contains_key("sold_out") {
-            found.withheld = books.items.iter().map(|account| positive(account.available)).min().unwrap_or(0);
+            found.withheld = stored_sales.items.iter().map(|count| positive(count.available)).min().unwrap_or(0);
         }
         found
     }
@@ -109,19 +118,21 @@ mod tests {
         available: i64,
         by_id: bool,
     ) -> String {
-        let receipts = told.iter().map(|&(buyer, order)| Receipt { click: Click { buyer, item: 0 }, order }).collect();
-        let mut outcomes = Outcomes::default();
+        let acknowledged =
+            told.iter().map(|&(buyer, order)| AcknowledgedOrder { click: Click { buyer, item: 0 }, order }).collect();
+        let mut outcomes = OutcomeCounts::default();
         if let Some((status, code)) = problem {
             outcomes.add_problem(status, code);
         }
-        let account = Account { available, taken: stored.len() as i64 };
-        let books = Books { items: vec![account], order_ids: by_id.then(|| stored.to_vec()) };
-        Reconciliation::new(&Items::one("item", 3), &outcomes, receipts, books).faults().join("; ")
+        let count = StockCount { available, taken: stored.len() as i64 };
+        let stored_sales = StoredSales { items: vec![count], order_ids: by_id.then(|| stored.to_vec()) };
+        Reconciliation::new(&ItemSet::one("item", 3), &outcomes, acknowledged, stored_sales).faults().join("; ")
     }
 
     #[test]
     fn each_fault_is_found_and_no_other() {
-        let (sold_out, doubt) = (Some((409, "sold_out")), Some((0, NO_ANSWER)));
+        let sold_out = Some((409, "sold_out"));
+        let doubt = Some((0, NO_ANSWER));
         let four = [(1, 10), (2, 20), (3, 30), (4, 40)];
         for by_id in [true, false] {
             let check = |told: &[_], problem, stored: &[_], available, expected: &str| {

@@ -6,14 +6,14 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use url::Url;
 
-use crate::api::{Api, Keys};
-use crate::items::Items;
+use crate::api::{ApiClient, ServiceKeys};
+use crate::case::{Case, Contender, Workload};
+use crate::items::ItemSet;
 use crate::load::traffic::Orders;
-use crate::load::{self, Endpoint, Generator, Pace};
-use crate::report::{Case, Output, Report, Sample};
-use crate::shop::Contender;
+use crate::load::{self, Generator, HttpEndpoint, LoadPace};
+use crate::report::{ReportFiles, RunResults};
+use crate::sample::Sample;
 use crate::terminal;
-use crate::workloads::Workload;
 
 /// Where `hotrow serve` keeps the keys that it generates when it has no configuration.
 const EMBEDDED_FOLDER: &str = "hotrow-data";
@@ -21,7 +21,7 @@ const EMBEDDED_FOLDER: &str = "hotrow-data";
 #[derive(clap::Args)]
 #[command(after_help = "The keys come from HOTROW_ADMIN_KEY and HOTROW_API_KEY, or else from admin.key and api.key \
     in ./hotrow-data. The sale creates one item, named bench-..., which stays with its orders.")]
-pub struct Options {
+pub struct SaleOptions {
     /// The service, as http://HOST:PORT
     #[arg(long)]
     url: Url,
@@ -43,7 +43,7 @@ pub struct Options {
     #[arg(long, default_value_t = load::default_threads())]
     threads: NonZeroUsize,
     #[command(flatten)]
-    pub output: Output,
+    pub output: ReportFiles,
 }
 
 fn key(variable: &str, file: &str) -> Result<String> {
@@ -52,14 +52,14 @@ fn key(variable: &str, file: &str) -> Result<String> {
     Ok(key.with_context(|| format!("set {variable}, or run where {} is", path.display()))?.trim().to_owned())
 }
 
-pub fn run(options: &Options) -> Result<Report> {
-    let keys = Keys { admin: key("HOTROW_ADMIN_KEY", "admin.key")?, api: key("HOTROW_API_KEY", "api.key")? };
-    let api = Api { endpoint: Endpoint::resolve(&options.url)?, keys };
+pub fn run(options: &SaleOptions) -> Result<RunResults> {
+    let keys = ServiceKeys { admin: key("HOTROW_ADMIN_KEY", "admin.key")?, api: key("HOTROW_API_KEY", "api.key")? };
+    let api = ApiClient { endpoint: HttpEndpoint::resolve(&options.url)?, keys };
     let prefix = format!("bench-{:08x}", rand::random::<u32>());
-    let items = Items { store: options.store.clone(), ..Items::one(&prefix, options.stock.into()) };
+    let items = ItemSet { store: options.store.clone(), ..ItemSet::one(&prefix, options.stock.into()) };
     let connections = options.connections.get();
 
-    let mut report = Report::new(options.threads);
+    let mut report = RunResults::new(options.threads);
     report.note("Service", &api.endpoint.host);
     report.note("Sale", format!("{} buyers for {} units of {}", options.buyers, options.stock, items.id(0)));
     terminal::show_trial(items.id(0));
@@ -67,11 +67,11 @@ pub fn run(options: &Options) -> Result<Report> {
     let mut generator = Generator::connect(std::slice::from_ref(&api.endpoint), connections, options.threads.get())?;
 
     terminal::show_step("selling");
-    let pace = Pace::counting(options.buyers.get()).at(options.rate.map(|rate| rate.get().into()));
+    let pace = LoadPace::counting(options.buyers.get()).at(options.rate.map(|rate| rate.get().into()));
     let tally = generator.run(&Orders::new(&items, &api.keys.api), pace)?;
     let mut sample = Sample::of(&tally);
     terminal::show_step("reconciling");
-    sample.reconcile(&items, tally, api.books(&items)?);
+    sample.reconcile(&items, tally, api.stored_sales(&items)?);
     report.add(Case { workload: Workload::Sale, contender: Contender::Hotrow, connections }, None, Ok(sample));
     Ok(report)
 }

@@ -20,7 +20,8 @@ static PROGRESS: LazyLock<ProgressBar> = LazyLock::new(|| {
 /// Turns the first signal into an error from [`check_interrupt`], so that scratch data is removed
 /// on the way out. A second one ends the process at once.
 pub fn catch_interrupts() -> Result<()> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     tokio::spawn(async move {
         loop {
             tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
@@ -37,15 +38,15 @@ pub fn check_interrupt() -> Result<()> {
     Ok(())
 }
 
-/// Asks again and again until there is a value, an error, an interrupt or no more patience.
-pub fn wait_for<T>(what: &str, patience: Duration, mut ask: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+/// Asks again and again until there is a value, an error, an interrupt or a time-out.
+pub fn wait_for<T>(what: &str, timeout: Duration, mut ask: impl FnMut() -> Result<Option<T>>) -> Result<T> {
     let start = Instant::now();
     loop {
         if let Some(value) = ask()? {
             return Ok(value);
         }
         check_interrupt()?;
-        ensure!(start.elapsed() < patience, "waited {patience:?} in vain for {what}");
+        ensure!(start.elapsed() < timeout, "waited {timeout:?} in vain for {what}");
         // Short waits are timed closely, and long ones cost little.
         std::thread::sleep((start.elapsed() / 50).clamp(Duration::from_millis(1), Duration::from_millis(50)));
     }

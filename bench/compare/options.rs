@@ -6,22 +6,22 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 
-use crate::database::Database;
+use crate::case::{Case, Contender, Workload, name_of};
+use crate::database::DatabaseUrl;
 use crate::load;
 use crate::peers::Peer;
-use crate::report::{Case, Output};
-use crate::shop::{Contender, name_of};
-use crate::workloads::{BULK_CONNECTIONS, Workload};
+use crate::report::ReportFiles;
+use crate::workloads::{BULK_CONNECTIONS, TrialSpec};
 
 /// `--brief` divides the workloads' fixed sizes by this.
 const BRIEF_DIVISOR: u64 = 250;
 
 #[derive(clap::Args)]
 #[command(args_override_self = true)]
-pub struct Options {
+pub struct CompareOptions {
     /// A postgres:// or mysql:// URL whose user may create schemas (on MySQL, databases)
     #[arg(long, value_name = "URL")]
-    pub database: Database,
+    pub database: DatabaseUrl,
     /// A redis:// URL, for a server with `appendfsync always`. Without it, the Redis peers are left out
     #[arg(long, value_name = "URL")]
     pub redis: Option<String>,
@@ -66,7 +66,7 @@ pub struct Options {
     #[arg(long)]
     pub brief: bool,
     #[command(flatten)]
-    pub output: Output,
+    pub output: ReportFiles,
 }
 
 fn parse_seconds(text: &str) -> Result<Duration> {
@@ -80,15 +80,26 @@ fn parse_pool(text: &str) -> Result<(Peer, NonZeroUsize)> {
     Ok((Peer::from_str(peer, false).map_err(anyhow::Error::msg)?, size.parse()?))
 }
 
-impl Options {
-    /// One of a workload's fixed sizes, as this run uses it.
-    pub fn scaled(&self, size: u64) -> u64 {
-        if self.brief { size.div_ceil(BRIEF_DIVISOR) } else { size }
+impl CompareOptions {
+    /// The case as the command line has it, before any probe.
+    pub fn spec(&self, case: Case) -> TrialSpec {
+        TrialSpec {
+            case,
+            pool_size: None,
+            rate: None,
+            duration: self.duration,
+            repeats: self.repeats.get(),
+            threads: self.threads.get(),
+            size_divisor: if self.brief { BRIEF_DIVISOR } else { 1 },
+        }
     }
 
     /// In the order in which one round tries them.
     pub fn cases(&self) -> Result<Vec<Case>> {
-        if let (None, Some(peer)) = (&self.redis, self.peers.iter().flatten().find(|peer| peer.needs_redis())) {
+        let redis_peer = self.peers.iter().flatten().find(|peer| peer.needs_redis());
+        if let Some(peer) = redis_peer
+            && self.redis.is_none()
+        {
             bail!("the peer {} needs --redis URL", name_of(peer));
         }
         let chosen = |workload: &&Workload| match &self.workloads[..] {
@@ -103,18 +114,28 @@ impl Options {
                 _ => &[self.connections],
             };
             for connections in counts.iter().map(|count| count.get()) {
-                cases.extend(self.contenders(workload).map(|contender| Case { workload, contender, connections }));
+                for contender in self.contenders(workload) {
+                    cases.push(Case { workload, contender, connections });
+                }
             }
         }
         ensure!(!cases.is_empty(), "none of these peers can run these workloads");
         Ok(cases)
     }
 
-    fn contenders(&self, workload: Workload) -> impl Iterator<Item = Contender> {
+    fn contenders(&self, workload: Workload) -> Vec<Contender> {
         // Correctness shows best in a sale, with its repeat clicks and its last unit.
         let usual = if self.brief && workload == Workload::Sale { Peer::value_variants() } else { workload.peers() };
-        let peers = self.peers.as_deref().unwrap_or(usual).iter().copied();
-        let peers = peers.filter(move |peer| workload.suits(*peer) && (self.redis.is_some() || !peer.needs_redis()));
-        (!self.peers_only).then_some(Contender::Hotrow).into_iter().chain(peers.map(Contender::Peer))
+        let mut contenders = Vec::new();
+        if !self.peers_only {
+            contenders.push(Contender::Hotrow);
+        }
+        for &peer in self.peers.as_deref().unwrap_or(usual) {
+            let has_its_servers = self.redis.is_some() || !peer.needs_redis();
+            if workload.suits(peer) && has_its_servers {
+                contenders.push(Contender::Peer(peer));
+            }
+        }
+        contenders
     }
 }

@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use redis::{InfoDict, cmd};
 
-use super::Options;
-use crate::block_on;
+use super::CompareOptions;
+use crate::blocking::block_on;
 use crate::database::statements::SETTINGS;
-use crate::database::{Database, Dialect};
+use crate::database::{DatabaseUrl, SqlDialect};
 use crate::peers::redis::Keyspace;
-use crate::report::Report;
+use crate::report::RunResults;
 
-pub fn describe(options: &Options, report: &mut Report) -> Result<()> {
-    let engine = if options.database.dialect == Dialect::Postgres { "PostgreSQL" } else { "MySQL or MariaDB" };
+pub fn describe(options: &CompareOptions, report: &mut RunResults) -> Result<()> {
+    let engine = if options.database.dialect == SqlDialect::Postgres { "PostgreSQL" } else { "MySQL or MariaDB" };
     report.note(engine, block_on(database_settings(&options.database))?);
     if let Some(url) = &options.redis {
         report.note("Redis", block_on(redis_settings(url))?);
@@ -22,7 +22,7 @@ pub fn describe(options: &Options, report: &mut Report) -> Result<()> {
 }
 
 /// hotrow itself refuses a database that can lose a commit.
-async fn database_settings(database: &Database) -> Result<String> {
+async fn database_settings(database: &DatabaseUrl) -> Result<String> {
     let rows = database.connect().await?.query(&SETTINGS, &[]).await?;
     let settings = rows.iter().map(|row| Ok(format!("{}={}", row.text(0)?, row.text(1)?)));
     Ok(settings.collect::<Result<Vec<_>>>()?.join(", "))
@@ -31,9 +31,10 @@ async fn database_settings(database: &Database) -> Result<String> {
 async fn redis_settings(url: &str) -> Result<String> {
     let mut connection = Keyspace::open(url, "")?.connect().await?;
     let server: InfoDict = cmd("INFO").arg("server").query_async(&mut connection).await?;
-    let settings: BTreeMap<String, String> = (cmd("CONFIG").arg("GET").arg("append*").query_async(&mut connection))
-        .await
-        .context("could not read Redis's durability settings")?;
+    let mut read = cmd("CONFIG");
+    read.arg("GET").arg("append*");
+    let settings: BTreeMap<String, String> =
+        read.query_async(&mut connection).await.context("could not read Redis's durability settings")?;
     let mut described = format!("version={}", server.get::<String>("redis_version").unwrap_or_default());
     for (name, needed) in [("appendonly", "yes"), ("appendfsync", "always")] {
         let value = settings.get(name).map_or("", String::as_str);

@@ -2,29 +2,30 @@
 
 use anyhow::{Context, Result};
 
-use super::statements::{CREATE_SCRATCH, DROP_SCRATCH, Statement};
-use super::{Database, Dialect};
-use crate::{block_on, terminal};
+use super::statements::{CREATE_SCRATCH, DROP_SCRATCH, SqlStatement};
+use super::{DatabaseUrl, SqlDialect};
+use crate::blocking::block_on;
+use crate::terminal;
 
 pub struct Scratch {
     pub name: String,
     /// Connects into the scratch space.
-    pub database: Database,
-    server: Database,
+    pub database: DatabaseUrl,
+    server: DatabaseUrl,
 }
 
 impl Scratch {
-    pub fn create(server: &Database) -> Result<Self> {
+    pub fn create(server: &DatabaseUrl) -> Result<Self> {
         let name = format!("hotrow_bench_{:016x}", rand::random::<u64>());
         run(server, &CREATE_SCRATCH, &name).with_context(|| format!("could not create the scratch space {name}"))?;
         let mut database = server.clone();
         match server.dialect {
-            Dialect::Postgres => {
+            SqlDialect::Postgres => {
                 // The last `options` wins. It is written by hand because the driver reads no `+` as a space.
                 let earlier = server.url.query().map(|query| format!("{query}&")).unwrap_or_default();
                 database.url.set_query(Some(&format!("{earlier}options=-csearch_path%3D{name}")));
             }
-            Dialect::MySql => database.url.set_path(&name),
+            SqlDialect::MySql => database.url.set_path(&name),
         }
         Ok(Self { name, database, server: server.clone() })
     }
@@ -38,7 +39,7 @@ impl Drop for Scratch {
     }
 }
 
-fn run(server: &Database, statement: &Statement, name: &str) -> Result<()> {
+fn run(server: &DatabaseUrl, statement: &SqlStatement, name: &str) -> Result<()> {
     let sql = statement.text(server.dialect).replace("{name}", name);
     block_on(async { server.connect().await?.script(&sql).await })
 }

@@ -1,26 +1,26 @@
 //! The files under `bench/sql/`, by name. All write parameters as `$1`; where MySQL runs a
 //! statement, they must appear in order and once each.
 
-use super::Dialect;
+use super::SqlDialect;
 
-pub struct Statement {
+pub struct SqlStatement {
     pub name: &'static str,
     postgres: &'static str,
     mysql: &'static str,
 }
 
-impl Statement {
-    pub fn text(&self, dialect: Dialect) -> &'static str {
+impl SqlStatement {
+    pub fn text(&self, dialect: SqlDialect) -> &'static str {
         match dialect {
-            Dialect::Postgres => self.postgres,
-            Dialect::MySql => self.mysql,
+            SqlDialect::Postgres => self.postgres,
+            SqlDialect::MySql => self.mysql,
         }
     }
 }
 
 macro_rules! statements {
     ($postgres:literal, $mysql:literal: $($constant:ident = $name:literal),* $(,)?) => {$(
-        pub static $constant: Statement = Statement {
+        pub static $constant: SqlStatement = SqlStatement {
             name: $name,
             postgres: include_str!(concat!("../sql/", $postgres, "/", $name, ".sql")),
             mysql: include_str!(concat!("../sql/", $mysql, "/", $name, ".sql")),
@@ -35,8 +35,8 @@ statements! { "common", "common":
     LIST_STOCK = "list_stock",
     LIST_UNITS = "list_units",
     LOCK_ITEM = "lock_item",
-    LOOK = "look",
-    LOOK_AT_UNITS = "look_at_units",
+    READ_ITEM = "read_item",
+    READ_UNITS = "read_units",
     SET_STOCK = "set_stock",
 }
 

@@ -4,7 +4,6 @@
 mod event_loop;
 pub mod tally;
 pub mod traffic;
-pub mod wire;
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZeroUsize;
@@ -14,18 +13,18 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use url::Url;
 
-use self::event_loop::{EventLoop, Phase};
-use self::tally::Tally;
-use self::traffic::Traffic;
+use self::event_loop::{EventLoop, LoadPhase};
+use self::tally::LoadTally;
+use self::traffic::RequestSource;
 
 /// A server to send requests to.
 #[derive(Clone)]
-pub struct Endpoint {
+pub struct HttpEndpoint {
     pub address: SocketAddr,
     pub host: String,
 }
 
-impl Endpoint {
+impl HttpEndpoint {
     pub fn resolve(url: &Url) -> Result<Self> {
         ensure!(
             url.scheme() == "http" && url.path() == "/",
@@ -42,7 +41,7 @@ impl Endpoint {
 
 /// When a phase sends, and when it stops sending. It then waits for the answers still due.
 #[derive(Clone, Copy)]
-pub struct Pace<'a> {
+pub struct LoadPace<'a> {
     /// Requests a second in an open loop. Without it, each connection sends as soon as it is answered.
     pub rate: Option<f64>,
     pub duration: Duration,
@@ -50,7 +49,7 @@ pub struct Pace<'a> {
     pub stop: Option<&'a AtomicBool>,
 }
 
-impl Pace<'_> {
+impl LoadPace<'_> {
     /// Bounds the phases that end by their count or by a signal.
     pub const DURATION_MAX: Duration = Duration::from_secs(3600);
 
@@ -74,20 +73,24 @@ pub struct Generator {
 
 impl Generator {
     /// Deals the connections out evenly to the endpoints and to the threads.
-    pub fn connect(endpoints: &[Endpoint], connections: usize, threads: usize) -> Result<Self> {
+    pub fn connect(endpoints: &[HttpEndpoint], connections: usize, threads: usize) -> Result<Self> {
         let threads = threads.min(connections);
-        let share = |thread| (thread..connections).step_by(threads).map(|index| &endpoints[index % endpoints.len()]);
-        Ok(Self { loops: (0..threads).map(|thread| EventLoop::connect(share(thread))).collect::<Result<_>>()? })
+        let mut loops = Vec::new();
+        for thread in 0..threads {
+            let indexes = (thread..connections).step_by(threads);
+            loops.push(EventLoop::connect(indexes.map(|index| &endpoints[index % endpoints.len()]))?);
+        }
+        Ok(Self { loops })
     }
 
-    pub fn run(&mut self, traffic: &dyn Traffic, pace: Pace) -> Result<Tally> {
-        let phase = Phase { traffic, pace, start: Instant::now(), sent: AtomicU64::new(0) };
+    pub fn run(&mut self, traffic: &dyn RequestSource, pace: LoadPace) -> Result<LoadTally> {
+        let phase = LoadPhase { traffic, pace, start: Instant::now(), sent: AtomicU64::new(0) };
         let tallies = std::thread::scope(|scope| {
             let threads: Vec<_> = self.loops.iter_mut().map(|each| scope.spawn(|| each.run(&phase))).collect();
             threads.into_iter().map(join).collect::<Result<Vec<_>>>()
         })?;
         let elapsed = tallies.iter().map(|tally| tally.elapsed).max().unwrap_or_default();
-        let mut total = Tally::default();
+        let mut total = LoadTally::default();
         tallies.into_iter().for_each(|tally| total.merge(tally));
         total.elapsed = elapsed;
         phase.count_unsent(&mut total);

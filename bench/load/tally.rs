@@ -21,13 +21,13 @@ pub struct Click {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Receipt {
+pub struct AcknowledgedOrder {
     pub click: Click,
     pub order: u64,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Outcomes {
+pub struct OutcomeCounts {
     /// New orders, or the successes of requests that place none.
     pub accepted: u64,
     pub replayed: u64,
@@ -36,7 +36,7 @@ pub struct Outcomes {
     pub errors: BTreeMap<String, u64>,
 }
 
-impl Outcomes {
+impl OutcomeCounts {
     pub fn refusal_count(&self) -> u64 {
         self.refused.values().sum()
     }
@@ -62,7 +62,8 @@ impl Outcomes {
     }
 
     pub fn add_problem(&mut self, status: u16, code: &str) {
-        add(if status == 409 { &mut self.refused } else { &mut self.errors }, code, 1);
+        let counts = if status == 409 { &mut self.refused } else { &mut self.errors };
+        add(counts, code, 1);
     }
 
     pub fn add_errors(&mut self, code: &str, count: u64) {
@@ -86,7 +87,7 @@ fn add(counts: &mut BTreeMap<String, u64>, code: &str, count: u64) {
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Latency {
+pub struct Percentiles {
     pub p50_ms: f64,
     pub p90_ms: f64,
     pub p99_ms: f64,
@@ -94,33 +95,33 @@ pub struct Latency {
     pub max_ms: f64,
 }
 
-pub struct Tally {
-    pub outcomes: Outcomes,
-    pub receipts: Vec<Receipt>,
+pub struct LoadTally {
+    pub outcomes: OutcomeCounts,
+    pub acknowledged: Vec<AcknowledgedOrder>,
     /// From the first request to the last answer.
     pub elapsed: Duration,
     latency_micros: Histogram<u64>,
 }
 
-impl Default for Tally {
+impl Default for LoadTally {
     fn default() -> Self {
         Self {
-            outcomes: Outcomes::default(),
-            receipts: Vec::new(),
+            outcomes: OutcomeCounts::default(),
+            acknowledged: Vec::new(),
             elapsed: Duration::ZERO,
             latency_micros: Histogram::new_with_max(LATENCY_MAX_MICROS, 3).expect("the bounds are valid"),
         }
     }
 }
 
-impl Tally {
+impl LoadTally {
     pub fn add_latency(&mut self, latency: Duration) {
         self.latency_micros.saturating_record(latency.as_micros() as u64);
     }
 
     pub fn merge(&mut self, mut other: Self) {
         self.outcomes.merge(&other.outcomes);
-        self.receipts.append(&mut other.receipts);
+        self.acknowledged.append(&mut other.acknowledged);
         self.elapsed += other.elapsed;
         self.latency_micros += other.latency_micros;
     }
@@ -130,8 +131,8 @@ impl Tally {
         self.outcomes.decided() as f64 / self.elapsed.as_secs_f64().max(f64::MIN_POSITIVE)
     }
 
-    pub fn latency(&self) -> Latency {
+    pub fn latency(&self) -> Percentiles {
         let at = |quantile| self.latency_micros.value_at_quantile(quantile) as f64 / 1000.0;
-        Latency { p50_ms: at(0.5), p90_ms: at(0.9), p99_ms: at(0.99), p999_ms: at(0.999), max_ms: at(1.0) }
+        Percentiles { p50_ms: at(0.5), p90_ms: at(0.9), p99_ms: at(0.99), p999_ms: at(0.999), max_ms: at(1.0) }
     }
 }

@@ -10,9 +10,9 @@ use rand::{Rng, RngExt, SeedableRng};
 use rand_distr::Zipf;
 use serde::Deserialize;
 
-use super::tally::{Click, Receipt, Tally};
-use super::wire::{Answer, Request, Text};
-use crate::items::Items;
+use super::tally::{AcknowledgedOrder, Click, LoadTally};
+use crate::items::ItemSet;
+use crate::wire::{HttpAnswer, RequestBuffer, TextBuffer};
 
 /// A repeat click follows its first within this many requests, so some arrive while it is in flight.
 const REPEAT_DISTANCE_MAX: u64 = 2000;
@@ -21,11 +21,11 @@ const TOKEN_LIFE_SECONDS: i64 = 7200;
 static ID: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""id":""#));
 static CODE: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""code":""#));
 
-pub trait Traffic: Sync {
-    /// Writes the next request. What it returns comes back to [`Traffic::read`] with the answer.
-    fn write(&self, request: &mut Request) -> Click;
+pub trait RequestSource: Sync {
+    /// Writes the next request. What it returns comes back to [`RequestSource::read`] with the answer.
+    fn write(&self, request: &mut RequestBuffer) -> Click;
 
-    fn read(&self, _click: Click, answer: &Answer, tally: &mut Tally) -> Result<()> {
+    fn read(&self, _click: Click, answer: &HttpAnswer, tally: &mut LoadTally) -> Result<()> {
         count(answer, tally);
         Ok(())
     }
@@ -36,7 +36,7 @@ pub trait Traffic: Sync {
 }
 
 /// Returns whether the answer is a success.
-fn count(answer: &Answer, tally: &mut Tally) -> bool {
+fn count(answer: &HttpAnswer, tally: &mut LoadTally) -> bool {
     match answer.status {
         200 | 201 if answer.replayed => tally.outcomes.replayed += 1,
         200 | 201 => tally.outcomes.accepted += 1,
@@ -49,23 +49,24 @@ fn count(answer: &Answer, tally: &mut Tally) -> bool {
     true
 }
 
-fn receipt(click: Click, id: Option<&str>) -> Result<Receipt> {
-    Ok(Receipt { click, order: id.and_then(|id| id.parse().ok()).context("an accepted order came without its id")? })
+fn acknowledged_order(click: Click, id: Option<&str>) -> Result<AcknowledgedOrder> {
+    let order = id.and_then(|id| id.parse().ok()).context("an accepted order came without its id")?;
+    Ok(AcknowledgedOrder { click, order })
 }
 
 /// Buyers and keys are scattered as real ones are: in sequence, they would make index inserts cheap.
-fn write_buyer(buyer: u64, text: &mut Text) -> &mut Text {
+fn write_buyer(buyer: u64, text: &mut TextBuffer) -> &mut TextBuffer {
     text.push("cus_").hex::<16>(SmallRng::seed_from_u64(buyer).next_u64())
 }
 
 /// Looks like a version 4 UUID.
-fn write_key(buyer: u64, text: &mut Text) -> &mut Text {
+fn write_key(buyer: u64, text: &mut TextBuffer) -> &mut TextBuffer {
     let [high, low]: [u64; 2] = SmallRng::seed_from_u64(!buyer).random();
     text.hex::<8>(high >> 32).push("-").hex::<4>(high >> 16).push("-4").hex::<3>(high);
     text.push("-a").hex::<3>(low >> 48).push("-").hex::<12>(low)
 }
 
-fn write_orders_path<'a>(items: &Items, item: u32, text: &'a mut Text) -> &'a mut Text {
+fn write_orders_path<'a>(items: &ItemSet, item: u32, text: &'a mut TextBuffer) -> &'a mut TextBuffer {
     items.write_id(item, text.push("/v1/items/")).push("/orders")
 }
 
@@ -81,7 +82,7 @@ pub enum Popularity {
 pub struct Orders<'a> {
     pub popularity: Popularity,
     pub repeat_share: f64,
-    items: &'a Items,
+    items: &'a ItemSet,
     api_key: &'a str,
     /// One for each buyer, if they order with tokens.
     tokens: Vec<String>,
@@ -90,18 +91,20 @@ pub struct Orders<'a> {
 }
 
 impl<'a> Orders<'a> {
-    pub fn new(items: &'a Items, api_key: &'a str) -> Self {
+    pub fn new(items: &'a ItemSet, api_key: &'a str) -> Self {
         // Half the range leaves room to count upwards.
-        let (first_buyer, sent) = (rand::random::<u64>() / 2, AtomicU64::new(0));
+        let first_buyer = rand::random::<u64>() / 2;
+        let sent = AtomicU64::new(0);
         Self { popularity: Popularity::Uniform, repeat_share: 0.0, items, api_key, tokens: vec![], first_buyer, sent }
     }
 
     /// Signs tokens for the first `count` buyers. Any further request would go without a credential.
     pub fn mint_tokens(&mut self, count: u64, secret: &str) -> Result<()> {
-        let (header, key) = (jsonwebtoken::Header::default(), jsonwebtoken::EncodingKey::from_secret(secret.as_ref())?);
+        let header = jsonwebtoken::Header::default();
+        let key = jsonwebtoken::EncodingKey::from_secret(secret.as_ref())?;
         let expiry = jiff::Timestamp::now().as_second() + TOKEN_LIFE_SECONDS;
         for buyer in self.first_buyer..self.first_buyer + count {
-            let subject = write_buyer(buyer, &mut Text::default()).to_text();
+            let subject = write_buyer(buyer, &mut TextBuffer::default()).to_text();
             let claims = serde_json::json!({ "sub": subject, "aud": "hotrow", "exp": expiry });
             self.tokens.push(jsonwebtoken::encode(&header, &claims, &key)?);
         }
@@ -127,24 +130,27 @@ impl<'a> Orders<'a> {
     }
 }
 
-impl Traffic for Orders<'_> {
-    fn write(&self, request: &mut Request) -> Click {
+impl RequestSource for Orders<'_> {
+    fn write(&self, request: &mut RequestBuffer) -> Click {
         let click = self.click(self.sent.fetch_add(1, Relaxed));
         write_orders_path(self.items, click.item, request.start("POST"));
         let credential = if self.tokens.is_empty() {
-            write_buyer(click.buyer, request.body.push(r#"{"buyer":""#)).push(r#"","quantity":1}"#);
+            request.body.push(r#"{"buyer":""#);
+            write_buyer(click.buyer, &mut request.body);
+            request.body.push(r#"","quantity":1}"#);
             Some(self.api_key)
         } else {
             request.body.push(r#"{"quantity":1}"#);
             self.tokens.get((click.buyer - self.first_buyer) as usize).map(String::as_str)
         };
-        write_key(click.buyer, request.headers(credential).push("idempotency-key: ")).push("\r\n");
+        let headers = request.headers(credential).push("idempotency-key: ");
+        write_key(click.buyer, headers).push("\r\n");
         click
     }
 
-    fn read(&self, click: Click, answer: &Answer, tally: &mut Tally) -> Result<()> {
+    fn read(&self, click: Click, answer: &HttpAnswer, tally: &mut LoadTally) -> Result<()> {
         if count(answer, tally) {
-            tally.receipts.push(receipt(click, answer.string_after(&ID))?);
+            tally.acknowledged.push(acknowledged_order(click, answer.string_after(&ID))?);
         }
         Ok(())
     }
@@ -157,50 +163,59 @@ impl Batches<'_> {
     pub const SIZE: u64 = 1000;
 }
 
-impl Traffic for Batches<'_> {
-    fn write(&self, request: &mut Request) -> Click {
+impl RequestSource for Batches<'_> {
+    fn write(&self, request: &mut RequestBuffer) -> Click {
         let first = self.0.first_buyer + self.0.sent.fetch_add(Self::SIZE, Relaxed);
         request.start("POST").push("/v1/order-batches");
         request.headers(Some(self.0.api_key));
         let body = request.body.push(r#"{"orders":["#);
         for buyer in first..first + Self::SIZE {
-            self.0.items.write_id(0, body.push(if buyer == first { "" } else { "," }).push(r#"{"item":""#));
-            write_buyer(buyer, body.push(r#"","buyer":""#));
-            write_key(buyer, body.push(r#"","quantity":1,"key":""#)).push(r#""}"#);
+            if buyer != first {
+                body.push(",");
+            }
+            body.push(r#"{"item":""#);
+            self.0.items.write_id(0, body);
+            body.push(r#"","buyer":""#);
+            write_buyer(buyer, body);
+            body.push(r#"","quantity":1,"key":""#);
+            write_key(buyer, body);
+            body.push(r#""}"#);
         }
         body.push("]}");
         Click { buyer: first, item: 0 }
     }
 
-    fn read(&self, first: Click, answer: &Answer, tally: &mut Tally) -> Result<()> {
+    fn read(&self, first: Click, answer: &HttpAnswer, tally: &mut LoadTally) -> Result<()> {
         #[derive(Deserialize)]
-        struct Results<'a> {
+        struct BulkAnswer<'a> {
             #[serde(borrow)]
-            results: Vec<Entry<'a>>,
+            results: Vec<BulkEntry<'a>>,
         }
         #[derive(Deserialize)]
-        struct Entry<'a> {
+        struct BulkEntry<'a> {
             status: u16,
             #[serde(borrow, alias = "problem")]
-            order: Detail<'a>,
+            order: BulkDetail<'a>,
         }
         #[derive(Deserialize)]
-        struct Detail<'a> {
+        struct BulkDetail<'a> {
             id: Option<&'a str>,
             code: Option<&'a str>,
         }
 
         if answer.status != 200 {
-            (0..Self::SIZE).for_each(|_| _ = count(answer, tally));
+            for _ in 0..Self::SIZE {
+                count(answer, tally);
+            }
             return Ok(());
         }
-        let Results { results } = serde_json::from_slice(answer.body).context("could not read a batch's results")?;
+        let BulkAnswer { results } = serde_json::from_slice(answer.body).context("could not read a batch's results")?;
         for (buyer, entry) in (first.buyer..).zip(results) {
             if let Some(code) = entry.order.code {
                 tally.outcomes.add_problem(entry.status, code);
             } else {
                 tally.outcomes.accepted += 1;
-                tally.receipts.push(receipt(Click { buyer, ..first }, entry.order.id)?);
+                tally.acknowledged.push(acknowledged_order(Click { buyer, ..first }, entry.order.id)?);
             }
         }
         Ok(())
@@ -213,17 +228,17 @@ impl Traffic for Batches<'_> {
 
 /// One action, such as `confirm`, on each order in turn. There must be at least one.
 pub struct Changes<'a> {
-    pub items: &'a Items,
+    pub items: &'a ItemSet,
     pub api_key: &'a str,
-    pub orders: &'a [Receipt],
+    pub orders: &'a [AcknowledgedOrder],
     pub action: &'a str,
     pub body: &'a str,
     pub sent: AtomicUsize,
 }
 
-impl Traffic for Changes<'_> {
-    fn write(&self, request: &mut Request) -> Click {
-        let Receipt { click, order } = self.orders[self.sent.fetch_add(1, Relaxed) % self.orders.len()];
+impl RequestSource for Changes<'_> {
+    fn write(&self, request: &mut RequestBuffer) -> Click {
+        let AcknowledgedOrder { click, order } = self.orders[self.sent.fetch_add(1, Relaxed) % self.orders.len()];
         let path = write_orders_path(self.items, click.item, request.start("POST"));
         path.push("/").number(order).push("/").push(self.action);
         request.headers(Some(self.api_key));
@@ -234,7 +249,7 @@ impl Traffic for Changes<'_> {
 
 /// Creates each item in turn.
 pub struct Creations<'a> {
-    items: &'a Items,
+    items: &'a ItemSet,
     admin_key: &'a str,
     /// A JSON object without its opening brace, so that the id can go first.
     other_fields: String,
@@ -242,26 +257,29 @@ pub struct Creations<'a> {
 }
 
 impl<'a> Creations<'a> {
-    pub fn new(items: &'a Items, admin_key: &'a str) -> Result<Self> {
-        Ok(Self { items, admin_key, other_fields: serde_json::to_string(items)?.split_off(1), sent: 0.into() })
+    pub fn new(items: &'a ItemSet, admin_key: &'a str) -> Result<Self> {
+        let other_fields = serde_json::to_string(items)?.split_off(1);
+        Ok(Self { items, admin_key, other_fields, sent: 0.into() })
     }
 }
 
-impl Traffic for Creations<'_> {
-    fn write(&self, request: &mut Request) -> Click {
+impl RequestSource for Creations<'_> {
+    fn write(&self, request: &mut RequestBuffer) -> Click {
         request.start("POST").push("/v1/items");
         request.headers(Some(self.admin_key));
         let item = self.sent.fetch_add(1, Relaxed) as u32;
-        self.items.write_id(item, request.body.push(r#"{"id":""#)).push("\",").push(&self.other_fields);
+        request.body.push(r#"{"id":""#);
+        self.items.write_id(item, &mut request.body);
+        request.body.push("\",").push(&self.other_fields);
         Click::default()
     }
 }
 
 /// Gets one path, with no credential.
-pub struct Reads(pub String);
+pub struct PathReads(pub String);
 
-impl Traffic for Reads {
-    fn write(&self, request: &mut Request) -> Click {
+impl RequestSource for PathReads {
+    fn write(&self, request: &mut RequestBuffer) -> Click {
         request.start("GET").push(&self.0);
         request.headers(None);
         Click::default()
@@ -276,10 +294,13 @@ mod tests {
 
     #[test]
     fn a_repeat_click_is_the_same_request_byte_for_byte() {
-        let items = Items { count: 100, ..Items::one("item", 1) };
+        let items = ItemSet { count: 100, ..ItemSet::one("item", 1) };
         let mut orders = Orders::new(&items, "key");
-        (orders.repeat_share, orders.first_buyer) = (0.2, 7);
-        let (mut request, mut clicks, mut texts) = (Request::new("host"), HashSet::new(), HashSet::new());
+        orders.repeat_share = 0.2;
+        orders.first_buyer = 7;
+        let mut request = RequestBuffer::new("host");
+        let mut clicks = HashSet::new();
+        let mut texts = HashSet::new();
         for _ in 0..10_000 {
             let new_buyer = clicks.insert(orders.write(&mut request).buyer);
             assert_eq!(texts.insert(request.finish().to_vec()), new_buyer);

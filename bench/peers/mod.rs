@@ -1,8 +1,8 @@
 //! The designs that hotrow is compared with. Each runs in a process of its own behind hotrow's
 //! HTTP server, and checks the stock, the buyer's limit and the key, and stores an order durably.
 
-mod front;
 pub mod redis;
+mod server;
 mod sql;
 
 use std::net::SocketAddr;
@@ -16,7 +16,7 @@ use serde::Serialize;
 
 use self::redis::{Keyspace, LockSeller, LuaSeller};
 use self::sql::{SqlSeller, Technique};
-use crate::database::{Database, Param};
+use crate::database::{DatabaseUrl, SqlParam};
 use crate::items::PRICE;
 
 /// The connections behind the `semaphore` peer, whose size is its permits an item.
@@ -74,7 +74,7 @@ impl Peer {
 
 /// What the harness tells a peer's process. URLs and keys travel in the environment, out of `ps`.
 #[derive(clap::Args)]
-pub struct Options {
+pub struct PeerOptions {
     peer: Peer,
     #[arg(long)]
     listen: SocketAddr,
@@ -84,15 +84,15 @@ pub struct Options {
     #[arg(long)]
     keyspace: String,
     #[arg(long, env = "PEER_DATABASE")]
-    database: Database,
+    database: DatabaseUrl,
     #[arg(long, env = "PEER_REDIS")]
     redis: Option<String>,
     #[arg(long, env = "HOTROW_API_KEY")]
     api_key: String,
 }
 
-pub async fn serve(options: Options) -> Result<()> {
-    let Options { peer, listen, pool_size, keyspace, database, redis, api_key } = options;
+pub async fn serve(options: PeerOptions) -> Result<()> {
+    let PeerOptions { peer, listen, pool_size, keyspace, database, redis, api_key } = options;
     let keyspace = || Keyspace::open(redis.as_deref().context("this peer needs Redis")?, &keyspace);
     let sql = async |technique| anyhow::Ok(SqlSeller::new(technique, database.pool(pool_size).await?, None));
     let seller: Arc<dyn Seller> = match peer {
@@ -111,48 +111,48 @@ pub async fn serve(options: Options) -> Result<()> {
             let seller = Arc::new(LuaSeller::connect(keyspace()?, pool_size, true).await?);
             let writer = tokio::spawn(redis::write_stream_to_sql(keyspace()?, database.connect().await?));
             return tokio::select! {
-                served = front::serve(listen, &api_key, seller) => served,
+                served = server::serve(listen, &api_key, seller) => served,
                 written = writer => written?,
             };
         }
     };
-    front::serve(listen, &api_key, seller).await
+    server::serve(listen, &api_key, seller).await
 }
 
 /// An order of one unit, before it is known whether there is one.
-pub struct Attempt<'a> {
+pub struct OrderAttempt<'a> {
     item: &'a str,
     buyer: &'a str,
-    record: Record,
+    record: OrderRecord,
 }
 
 /// What is kept of an order besides its item and buyer.
 #[derive(Clone)]
-pub struct Record {
+pub struct OrderRecord {
     pub id: i64,
     key: CompactString,
     created_micros: i64,
 }
 
-impl Attempt<'_> {
+impl OrderAttempt<'_> {
     /// The columns of `orders` that have no default.
-    fn row(&self) -> Vec<Param<'_>> {
-        use Param::{Integer, Text};
-        let Record { id, key, created_micros } = &self.record;
+    fn row(&self) -> Vec<SqlParam<'_>> {
+        use SqlParam::{Integer, Text};
+        let OrderRecord { id, key, created_micros } = &self.record;
         vec![Integer(*id), Text(self.item), Text(self.buyer), Text(key), Integer(PRICE), Integer(*created_micros)]
     }
 }
 
-enum Verdict {
+enum SellOutcome {
     Placed,
     /// The buyer has an order already: a replay if its key is the same, or else over the limit.
-    Earlier(Record),
+    Earlier(OrderRecord),
     SoldOut,
 }
 
 #[async_trait]
 trait Seller: Send + Sync {
-    async fn sell(&self, attempt: &Attempt<'_>) -> Result<Verdict>;
+    async fn sell(&self, attempt: &OrderAttempt<'_>) -> Result<SellOutcome>;
 }
 
 /// State that a process keeps for each item that it has been asked for.

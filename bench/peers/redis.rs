@@ -1,4 +1,4 @@
-//! The peers that use Redis: as a lock, as the only store, or as a front for the SQL database.
+//! The peers that use Redis: as a lock, as the only store, or as a queue before the SQL database.
 
 use std::time::{Duration, Instant};
 
@@ -9,8 +9,8 @@ use redis::{AsyncConnectionConfig, Client, Script, Value, cmd};
 use tokio::sync::Mutex;
 
 use super::sql::SqlSeller;
-use super::{Attempt, PerItem, Record, Seller, Verdict};
-use crate::database::Session;
+use super::{OrderAttempt, OrderRecord, PerItem, SellOutcome, Seller};
+use crate::database::SqlSession;
 use crate::database::statements::INSERT_ORDERS;
 
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -52,7 +52,7 @@ impl Keyspace {
         self.key(":stock:", item)
     }
 
-    /// A hash of encoded [`Record`]s by buyer.
+    /// A hash of encoded [`OrderRecord`]s by buyer.
     pub fn orders(&self, item: &str) -> String {
         self.key(":orders:", item)
     }
@@ -63,7 +63,7 @@ impl Keyspace {
     }
 }
 
-impl Record {
+impl OrderRecord {
     fn encode(&self) -> String {
         format!("{}\t{}\t{}", self.id, self.created_micros, self.key)
     }
@@ -100,7 +100,7 @@ impl LuaSeller {
 
 #[async_trait]
 impl Seller for LuaSeller {
-    async fn sell(&self, Attempt { item, buyer, record }: &Attempt<'_>) -> Result<Verdict> {
+    async fn sell(&self, OrderAttempt { item, buyer, record }: &OrderAttempt<'_>) -> Result<SellOutcome> {
         let mut call = self.script.key(self.keyspace.stock(item));
         call.key(self.keyspace.orders(item)).arg(buyer).arg(record.encode());
         if let Some(stream) = &self.stream {
@@ -108,17 +108,18 @@ impl Seller for LuaSeller {
         }
         let mut connection = self.connections[record.id as usize % self.connections.len()].clone();
         match call.invoke_async(&mut connection).await? {
-            Value::Int(1) => Ok(Verdict::Placed),
-            Value::Int(0) => Ok(Verdict::SoldOut),
-            Value::BulkString(earlier) => Ok(Verdict::Earlier(Record::decode(str::from_utf8(&earlier)?)?)),
+            Value::Int(1) => Ok(SellOutcome::Placed),
+            Value::Int(0) => Ok(SellOutcome::SoldOut),
+            Value::BulkString(earlier) => Ok(SellOutcome::Earlier(OrderRecord::decode(str::from_utf8(&earlier)?)?)),
             other => bail!("the script returned {other:?}"),
         }
     }
 }
 
 /// Moves orders from the stream into SQL, and trims the stream only after their commit.
-pub async fn write_stream_to_sql(keyspace: Keyspace, mut session: Box<dyn Session>) -> Result<()> {
-    let (mut connection, stream) = (keyspace.connect().await?, keyspace.stream());
+pub async fn write_stream_to_sql(keyspace: Keyspace, mut session: Box<dyn SqlSession>) -> Result<()> {
+    let mut connection = keyspace.connect().await?;
+    let stream = keyspace.stream();
     loop {
         let mut read = cmd("XRANGE");
         read.arg(&stream).arg("-").arg("+").arg("COUNT").arg(WRITER_BATCH_MAX);
@@ -127,9 +128,9 @@ pub async fn write_stream_to_sql(keyspace: Keyspace, mut session: Box<dyn Sessio
             let mut attempts = Vec::with_capacity(entries.len());
             for (_, (_, order)) in &entries {
                 let [item, buyer, record] = split(order)?;
-                attempts.push(Attempt { item, buyer, record: Record::decode(record)? });
+                attempts.push(OrderAttempt { item, buyer, record: OrderRecord::decode(record)? });
             }
-            session.insert(&INSERT_ORDERS, &attempts.iter().map(Attempt::row).collect::<Vec<_>>()).await?;
+            session.insert(&INSERT_ORDERS, &attempts.iter().map(OrderAttempt::row).collect::<Vec<_>>()).await?;
             let (millisecond, sequence) = last.split_once('-').context("a stream id has no sequence number")?;
             let first_kept = format!("{millisecond}-{}", sequence.parse::<u64>()? + 1);
             cmd("XTRIM").arg(&stream).arg("MINID").arg(first_kept).exec_async(&mut connection).await?;
@@ -151,32 +152,38 @@ pub struct LockSeller {
 
 impl LockSeller {
     pub async fn connect(keyspace: Keyspace, database: SqlSeller) -> Result<Self> {
-        let (connection, unlock) = (keyspace.connect().await?, Script::new(include_str!("lua/unlock.lua")));
+        let connection = keyspace.connect().await?;
+        let unlock = Script::new(include_str!("lua/unlock.lua"));
         Ok(Self { keyspace, connection, unlock, queues: PerItem::new(), database })
     }
 }
 
 #[async_trait]
 impl Seller for LockSeller {
-    async fn sell(&self, attempt: &Attempt<'_>) -> Result<Verdict> {
+    async fn sell(&self, attempt: &OrderAttempt<'_>) -> Result<SellOutcome> {
         let queue = self.queues.get(attempt.item, Mutex::default);
-        let turn = queue.lock().await;
+        let local_lock = queue.lock().await;
         if self.database.has_seen_sold_out(attempt.item) {
-            drop(turn);
+            drop(local_lock);
             return self.database.sell(attempt).await;
         }
-        let (lock, holder) = (self.keyspace.key(":lock:", attempt.item), attempt.record.id);
-        let (mut connection, mut take, start) = (self.connection.clone(), cmd("SET"), Instant::now());
+        let lock = self.keyspace.key(":lock:", attempt.item);
+        let holder = attempt.record.id;
+        let mut connection = self.connection.clone();
+        let mut take = cmd("SET");
+        let start = Instant::now();
         take.arg(&lock).arg(holder).arg("NX").arg("PX").arg(LOCK_LEASE.as_millis() as u64);
         while !take.query_async::<bool>(&mut connection).await? {
             ensure!(start.elapsed() < 2 * LOCK_LEASE, "the lock {lock} outlived its lease");
             tokio::time::sleep(LOCK_RETRY_PAUSE).await;
         }
-        let verdict = self.database.sell(attempt).await;
+        let outcome = self.database.sell(attempt).await;
         // The release is sent first, and the next waiter's request follows it into the same fsync.
         let mut release = self.unlock.key(&lock);
         let release = release.arg(holder).invoke_async::<()>(&mut connection);
-        tokio::join!(biased; release, async move { drop(turn) }).0?;
-        verdict
+        let wake_next_waiter = async move { drop(local_lock) };
+        let (released, ()) = tokio::join!(biased; release, wake_next_waiter);
+        released?;
+        outcome
     }
 }

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use maud::{DOCTYPE, PreEscaped, html};
 
-use super::{Report, plot, tables};
+use super::{RunResults, plot, tables};
 
-pub fn page(report: &Report) -> Result<String> {
+pub fn page(report: &RunResults) -> Result<String> {
     let plots = [plot::throughput(report)?, plot::p99(report)?];
     let page = html! {
         (DOCTYPE)

@@ -3,11 +3,10 @@
 mod html;
 mod output;
 mod plot;
-mod sample;
 mod tables;
 pub mod targets;
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::num::NonZeroUsize;
 
 use anyhow::Result;
@@ -15,30 +14,16 @@ use jiff::Timestamp;
 use serde::Serialize;
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 
-pub use self::output::Output;
-pub use self::sample::{Figure, Sample};
+pub use self::output::ReportFiles;
+use crate::case::Case;
 use crate::load;
-use crate::shop::{Contender, name_of};
-use crate::workloads::Workload;
+use crate::sample::Sample;
 
 /// Raised when a field of the JSON changes its meaning or goes away.
 const FORMAT_VERSION: u32 = 1;
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
-pub struct Case {
-    pub workload: Workload,
-    pub contender: Contender,
-    pub connections: usize,
-}
-
-impl Display for Case {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{} at {}, {}", name_of(&self.workload), self.connections, self.contender)
-    }
-}
-
 #[derive(Serialize)]
-pub struct Probe {
+pub struct ProbeResult {
     #[serde(flatten)]
     pub case: Case,
     pub pool_size: Option<usize>,
@@ -64,7 +49,9 @@ impl Series {
 
     fn median(&self, value: impl Fn(&Sample) -> Option<f64>) -> Option<f64> {
         let values = self.sorted(value);
-        Some(values.get(values.len() / 2)?.midpoint(values[(values.len() - 1) / 2]))
+        let upper_middle = values.get(values.len() / 2)?;
+        let lower_middle = values[(values.len() - 1) / 2];
+        Some(upper_middle.midpoint(lower_middle))
     }
 
     fn per_second(&self) -> Option<f64> {
@@ -77,23 +64,23 @@ impl Series {
 }
 
 #[derive(Serialize)]
-struct Note {
+struct EnvironmentNote {
     name: String,
     value: String,
 }
 
 #[derive(Serialize)]
-pub struct Report {
+pub struct RunResults {
     format_version: u32,
     started_at: Timestamp,
     /// Hardware, versions and settings.
-    environment: Vec<Note>,
+    environment: Vec<EnvironmentNote>,
     results: Vec<Series>,
-    pub probes: Vec<Probe>,
-    pub targets: Vec<targets::Judgement>,
+    pub probes: Vec<ProbeResult>,
+    pub targets: Vec<targets::TargetCheck>,
 }
 
-impl Report {
+impl RunResults {
     pub fn new(threads: NonZeroUsize) -> Self {
         let mut report = Self {
             format_version: FORMAT_VERSION,
@@ -113,7 +100,7 @@ impl Report {
     }
 
     pub fn note(&mut self, name: &str, value: impl Display) {
-        self.environment.push(Note { name: name.to_owned(), value: value.to_string() });
+        self.environment.push(EnvironmentNote { name: name.to_owned(), value: value.to_string() });
     }
 
     pub fn add(&mut self, case: Case, pool_size: Option<usize>, trial: Result<Sample>) {

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::{Report, html, plot, tables};
+use super::{RunResults, html, plot, tables};
 use crate::terminal;
 
 #[derive(clap::Args)]
-pub struct Output {
+pub struct ReportFiles {
     /// Write every sample as JSON
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
@@ -22,9 +22,9 @@ pub struct Output {
     svg: Option<PathBuf>,
 }
 
-impl Output {
+impl ReportFiles {
     /// Runs, prints the tables and writes the files. Returns whether all checks held.
-    pub fn publish(&self, run: impl FnOnce() -> Result<Report>) -> Result<bool> {
+    pub fn publish(&self, run: impl FnOnce() -> Result<RunResults>) -> Result<bool> {
         let cannot_write = |path: &Path| format!("could not write {}", path.display());
         // A mistyped path should not come to light after ten minutes.
         for path in [&self.json, &self.html, &self.svg].into_iter().flatten() {
@@ -33,7 +33,7 @@ impl Output {
         let report = run()?;
         terminal::clear_progress();
 
-        let save = |path: &Option<PathBuf>, render: fn(&Report) -> Result<String>| match path {
+        let save = |path: &Option<PathBuf>, render: fn(&RunResults) -> Result<String>| match path {
             Some(path) => std::fs::write(path, render(&report)?).with_context(|| cannot_write(path)),
             None => Ok(()),
         };

@@ -6,10 +6,9 @@ use anyhow::Result;
 use plotters::coord::ranged1d::{AsRangedCoord, ValueFormatter};
 use plotters::prelude::*;
 
-use super::tables::number;
-use super::{Report, Series};
-use crate::shop::{Contender, name_of};
-use crate::workloads::Workload;
+use super::{RunResults, Series};
+use crate::case::{Contender, Workload, name_of};
+use crate::sample::number;
 
 const SIZE: (u32, u32) = (820, 440);
 const LEGEND_WIDTH: u32 = 150;
@@ -29,26 +28,27 @@ const COLOURS: [RGBColor; 10] = [
 ];
 
 /// Each contender's values by connection count.
-type Lines = BTreeMap<Contender, BTreeMap<usize, f64>>;
+type PlotLines = BTreeMap<Contender, BTreeMap<usize, f64>>;
 
 /// The hot row and its curve, or in a run without them, the first workload.
-fn lines(report: &Report, value: impl Fn(&Series) -> Option<f64>) -> (String, Lines) {
+fn lines(report: &RunResults, value: impl Fn(&Series) -> Option<f64>) -> (String, PlotLines) {
     let group = |workload| if workload == Workload::Curve { Workload::HotRow } else { workload };
     let shown = report.results.first().map_or(Workload::HotRow, |series| group(series.case.workload));
-    let mut lines = Lines::new();
+    let mut lines = PlotLines::new();
     for series in report.results.iter().filter(|series| group(series.case.workload) == shown) {
         if let Some(value) = value(series).filter(|value| *value > 0.0 && series.failures.is_empty()) {
             lines.entry(series.case.contender).or_default().insert(series.case.connections, value);
         }
     }
-    (if shown == Workload::HotRow { "One hot item".into() } else { name_of(&shown) }, lines)
+    let subject = if shown == Workload::HotRow { "One hot item".into() } else { name_of(&shown) };
+    (subject, lines)
 }
 
-fn values(lines: &Lines) -> impl Iterator<Item = f64> {
+fn values(lines: &PlotLines) -> impl Iterator<Item = f64> {
     lines.values().flat_map(BTreeMap::values).copied()
 }
 
-pub fn throughput(report: &Report) -> Result<String> {
+pub fn throughput(report: &RunResults) -> Result<String> {
     let (subject, lines) = lines(report, Series::per_second);
     let top = 1.08 * values(&lines).fold(1.0, f64::max);
     let unit = if report.results.first().is_some_and(|series| series.case.workload <= Workload::Curve) {
@@ -59,18 +59,20 @@ pub fn throughput(report: &Report) -> Result<String> {
     draw(&format!("{subject}: {unit} per second"), &lines, 0.0..top)
 }
 
-pub fn p99(report: &Report) -> Result<String> {
+pub fn p99(report: &RunResults) -> Result<String> {
     let (subject, lines) = lines(report, |series| series.median(|sample| Some(sample.latency.p99_ms)));
-    let (bottom, top) = (values(&lines).fold(1.0, f64::min), values(&lines).fold(10.0, f64::max));
+    let bottom = values(&lines).fold(1.0, f64::min);
+    let top = values(&lines).fold(10.0, f64::max);
     draw(&format!("{subject}: p99 latency in ms"), &lines, (bottom / 1.5..top * 1.5).log_scale())
 }
 
-fn draw<Axis>(title: &str, lines: &Lines, vertical: Axis) -> Result<String>
+fn draw<Axis>(title: &str, lines: &PlotLines, vertical: Axis) -> Result<String>
 where
     Axis: AsRangedCoord<Value = f64, CoordDescType: ValueFormatter<f64>>,
 {
     let counts: BTreeSet<usize> = lines.values().flat_map(BTreeMap::keys).copied().collect();
-    let (fewest, most) = (*counts.first().unwrap_or(&1) as f64, *counts.last().unwrap_or(&1) as f64);
+    let fewest = *counts.first().unwrap_or(&1) as f64;
+    let most = *counts.last().unwrap_or(&1) as f64;
     let ticks = counts.iter().map(|count| *count as f64).collect();
     let horizontal = (fewest / 1.3..most * 1.3).log_scale().with_key_points(ticks);
 

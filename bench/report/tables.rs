@@ -6,12 +6,13 @@ use comfy_table::CellAlignment;
 use comfy_table::presets::ASCII_MARKDOWN;
 use indicatif::HumanCount;
 
-use super::targets::{Bound, Judgement};
-use super::{Case, Report, Sample, Series};
-use crate::load::tally::{Latency, Outcomes};
-use crate::shop::name_of;
+use super::targets::{Bound, TargetCheck};
+use super::{RunResults, Series};
+use crate::case::{Case, name_of};
+use crate::load::tally::{OutcomeCounts, Percentiles};
+use crate::sample::{Sample, number};
 
-pub struct Table {
+pub struct TextTable {
     pub title: &'static str,
     pub header: Vec<&'static str>,
     /// The columns that hold numbers.
@@ -19,23 +20,12 @@ pub struct Table {
     pub rows: Vec<Vec<String>>,
 }
 
-/// Three significant digits, or all the digits before the point.
-pub fn number(value: f64) -> String {
-    match value {
-        100.0.. => HumanCount(value.round() as u64).to_string(),
-        _ if value.fract() == 0.0 => format!("{value}"),
-        10.0.. => format!("{value:.1}"),
-        1.0.. => format!("{value:.2}"),
-        _ => format!("{value:.3}"),
-    }
-}
-
 fn optional(value: Option<f64>) -> String {
     value.map(number).unwrap_or_default()
 }
 
 /// Those that have rows.
-pub fn all(report: &Report) -> Vec<Table> {
+pub fn all(report: &RunResults) -> Vec<TextTable> {
     let tables = [speed(report), outcomes(report), figures(report), targets(report)];
     tables.into_iter().filter(|table| !table.rows.is_empty()).collect()
 }
@@ -51,14 +41,15 @@ fn case_header(columns: &[&'static str]) -> Vec<&'static str> {
     [&["Workload", "Contender", "Connections"], columns].concat()
 }
 
-fn speed(report: &Report) -> Table {
+fn speed(report: &RunResults) -> TextTable {
     let row = |series: &Series| {
-        let (rate, rates) = (series.per_second()?, series.sorted(|sample| Some(sample.per_second)));
+        let rate = series.per_second()?;
+        let rates = series.sorted(|sample| Some(sample.per_second));
         let spread = match rates[..] {
             [least, .., most] => format!("{:.0}%", 100.0 * (most - least) / rate),
             _ => String::new(),
         };
-        let percentile = |pick: fn(&Latency) -> f64| optional(series.median(|sample| Some(pick(&sample.latency))));
+        let percentile = |pick: fn(&Percentiles) -> f64| optional(series.median(|sample| Some(pick(&sample.latency))));
         let cells = [
             optional(series.pool_size.map(|size| size as f64)),
             number(rate),
@@ -72,12 +63,17 @@ fn speed(report: &Report) -> Table {
         Some(case_row(&series.case, cells))
     };
     let header = case_header(&["Pool", "Per second", "Spread", "p50 ms", "p99 ms", "p99.9 ms", "Max ms", "Peak MB"]);
-    Table { title: "Speed", numeric: 2..header.len(), header, rows: report.results.iter().filter_map(row).collect() }
+    TextTable {
+        title: "Speed",
+        numeric: 2..header.len(),
+        header,
+        rows: report.results.iter().filter_map(row).collect(),
+    }
 }
 
-fn outcomes(report: &Report) -> Table {
+fn outcomes(report: &RunResults) -> TextTable {
     let row = |series: &Series| {
-        let mut outcomes = Outcomes::default();
+        let mut outcomes = OutcomeCounts::default();
         series.samples.iter().for_each(|sample| outcomes.merge(&sample.outcomes));
         let counts = [
             outcomes.accepted,
@@ -91,7 +87,7 @@ fn outcomes(report: &Report) -> Table {
         case_row(&series.case, counts.map(|count| HumanCount(count).to_string()).into_iter().chain(words))
     };
     let header = ["Accepted", "Replayed", "Refused", "Errors", "Acknowledged", "Stored", "Check", "Problems"];
-    Table {
+    TextTable {
         title: "Outcomes",
         header: case_header(&header),
         numeric: 2..9,
@@ -115,7 +111,7 @@ fn verdict(series: &Series) -> String {
     }
 }
 
-fn figures(report: &Report) -> Table {
+fn figures(report: &RunResults) -> TextTable {
     let mut rows = Vec::new();
     for series in &report.results {
         for figure in series.samples.iter().flat_map(|sample| sample.figures.keys()).collect::<BTreeSet<_>>() {
@@ -124,26 +120,31 @@ fn figures(report: &Report) -> Table {
             rows.push(vec![name_of(&workload), contender.to_string(), figure.label().into(), optional(value)]);
         }
     }
-    Table { title: "Further figures", header: vec!["Workload", "Contender", "Figure", "Median"], numeric: 3..4, rows }
+    TextTable {
+        title: "Further figures",
+        header: vec!["Workload", "Contender", "Figure", "Median"],
+        numeric: 3..4,
+        rows,
+    }
 }
 
-fn targets(report: &Report) -> Table {
-    let row = |judgement: &Judgement| {
-        let unit = if judgement.is_ratio { "x" } else { "" };
-        let target = match judgement.target {
+fn targets(report: &RunResults) -> TextTable {
+    let row = |check: &TargetCheck| {
+        let unit = if check.is_ratio { "x" } else { "" };
+        let target = match check.target {
             Bound::AtLeast(least) => format!("at least {least}{unit}"),
             Bound::AtMost(most) => format!("at most {most}{unit}"),
         };
-        let verdict = if judgement.met { "met" } else { "MISSED" };
-        vec![judgement.name.into(), number(judgement.measured) + unit, target, verdict.into()]
+        let verdict = if check.met { "met" } else { "MISSED" };
+        vec![check.name.into(), number(check.measured) + unit, target, verdict.into()]
     };
     let header = vec!["hotrow", "Measured", "Target", "Result"];
-    Table { title: "Targets", header, numeric: 1..3, rows: report.targets.iter().map(row).collect() }
+    TextTable { title: "Targets", header, numeric: 1..3, rows: report.targets.iter().map(row).collect() }
 }
 
-pub fn markdown(report: &Report) -> String {
+pub fn markdown(report: &RunResults) -> String {
     let mut text: String = report.environment.iter().map(|note| format!("- {}: {}\n", note.name, note.value)).collect();
-    for Table { title, header, numeric, rows } in all(report) {
+    for TextTable { title, header, numeric, rows } in all(report) {
         let mut table = comfy_table::Table::new();
         table.load_style(ASCII_MARKDOWN).set_header(header).add_rows(rows);
         for column in table.column_iter_mut().take(numeric.end).skip(numeric.start) {

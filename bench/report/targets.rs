@@ -2,15 +2,16 @@
 
 use serde::Serialize;
 
-use super::Figure::{
+use super::RunResults;
+use crate::case::Workload::{self, *};
+use crate::case::{Case, Contender};
+use crate::database::SqlDialect;
+use crate::peers::Peer::{self, Conditional, RedisLua, RedisStream, SkipLocked};
+use crate::sample::Figure::{
     AllBackSeconds, Commits, FailedRequests, IdleCopyPerSecond, MemoryAfterFirstTenthMb, MemoryAtEndMb,
     MemoryHalfWayMb, MigratorPeakMb, PauseMs, PeakPerSecond, ReadsPerSecond,
 };
-use super::{Case, Figure, Report, Sample};
-use crate::database::Dialect;
-use crate::peers::Peer::{self, Conditional, RedisLua, RedisStream, SkipLocked};
-use crate::shop::Contender;
-use crate::workloads::Workload::{self, *};
+use crate::sample::{Figure, Sample};
 
 use self::Bound::{AtLeast, AtMost};
 use self::Metric::{MedianLatency, P99, PeakMemory, Rate};
@@ -36,7 +37,7 @@ enum Metric {
 
 /// The median of one metric over one case's trials.
 #[derive(Clone, Copy)]
-struct Reading {
+struct CaseMetric {
     workload: Workload,
     contender: Contender,
     /// Picks a point of the curve.
@@ -44,26 +45,26 @@ struct Reading {
     metric: Metric,
 }
 
-const fn rate(workload: Workload) -> Reading {
-    Reading { workload, contender: Contender::Hotrow, connections: None, metric: Rate }
+const fn rate(workload: Workload) -> CaseMetric {
+    CaseMetric { workload, contender: Contender::Hotrow, connections: None, metric: Rate }
 }
 
-const fn figure(workload: Workload, figure: Figure) -> Reading {
-    Reading { metric: Metric::Figure(figure), ..rate(workload) }
+const fn figure(workload: Workload, figure: Figure) -> CaseMetric {
+    CaseMetric { metric: Metric::Figure(figure), ..rate(workload) }
 }
 
-const fn point(connections: usize, metric: Metric) -> Reading {
-    Reading { connections: Some(connections), metric, ..rate(Curve) }
+const fn point(connections: usize, metric: Metric) -> CaseMetric {
+    CaseMetric { connections: Some(connections), metric, ..rate(Curve) }
 }
 
-impl Reading {
+impl CaseMetric {
     fn is_of(&self, case: &Case) -> bool {
-        (case.workload, case.contender) == (self.workload, self.contender)
-            && self.connections.is_none_or(|connections| connections == case.connections)
+        let connections_match = self.connections.is_none_or(|connections| connections == case.connections);
+        case.workload == self.workload && case.contender == self.contender && connections_match
     }
 
     /// Nothing if the case did not run, or failed: a wrong answer has no speed.
-    fn take(&self, report: &Report) -> Option<f64> {
+    fn take(&self, report: &RunResults) -> Option<f64> {
         let series = report.results.iter().find(|series| self.is_of(&series.case) && series.failures.is_empty())?;
         series.median(|sample: &Sample| match self.metric {
             Rate => Some(sample.per_second),
@@ -75,32 +76,33 @@ impl Reading {
     }
 }
 
-struct Target {
+struct SpeedTarget {
     name: &'static str,
-    reading: Reading,
-    divisor: Option<Reading>,
+    reading: CaseMetric,
+    divisor: Option<CaseMetric>,
     bound: Bound,
 }
 
-const fn absolute(name: &'static str, reading: Reading, bound: Bound) -> Target {
-    Target { name, reading, divisor: None, bound }
+const fn absolute(name: &'static str, reading: CaseMetric, bound: Bound) -> SpeedTarget {
+    SpeedTarget { name, reading, divisor: None, bound }
 }
 
-const fn ratio(name: &'static str, reading: Reading, divisor: Reading, bound: Bound) -> Target {
-    Target { name, reading, divisor: Some(divisor), bound }
+const fn ratio(name: &'static str, reading: CaseMetric, divisor: CaseMetric, bound: Bound) -> SpeedTarget {
+    SpeedTarget { name, reading, divisor: Some(divisor), bound }
 }
 
-const fn against(name: &'static str, reading: Reading, peer: Peer, bound: Bound) -> Target {
-    ratio(name, reading, Reading { contender: Contender::Peer(peer), ..reading }, bound)
+const fn against(name: &'static str, reading: CaseMetric, peer: Peer, bound: Bound) -> SpeedTarget {
+    ratio(name, reading, CaseMetric { contender: Contender::Peer(peer), ..reading }, bound)
 }
 
-const fn growth(name: &'static str, workload: Workload) -> Target {
+const fn growth(name: &'static str, workload: Workload) -> SpeedTarget {
     ratio(name, figure(workload, MemoryAtEndMb), figure(workload, MemoryAfterFirstTenthMb), FLAT)
 }
 
-const ON_MYSQL: &[Target] = &[against("Hot row / conditional statement", rate(HotRow), Conditional, AtLeast(18.0))];
+const ON_MYSQL: &[SpeedTarget] =
+    &[against("Hot row / conditional statement", rate(HotRow), Conditional, AtLeast(18.0))];
 
-const ON_POSTGRES: &[Target] = &[
+const ON_POSTGRES: &[SpeedTarget] = &[
     against("Hot row / Redis Lua with a writer into SQL", rate(HotRow), RedisStream, AtLeast(2.0)),
     against("Hot row / Redis Lua alone", rate(HotRow), RedisLua, AtLeast(1.25)),
     against("Hot row / conditional statement", rate(HotRow), Conditional, AtLeast(15.0)),
@@ -111,13 +113,13 @@ const ON_POSTGRES: &[Target] = &[
     ratio("4 instances / hot row", rate(FourInstances), rate(HotRow), AtLeast(0.7)),
     ratio("Bulk / hot row", rate(Bulk), rate(HotRow), AtLeast(1.5)),
     against("Median latency on one connection / conditional", point(1, MedianLatency), Conditional, AtMost(1.3)),
-    ratio("Sold-out storm / healthz", rate(SoldOut), rate(Healthz), AtLeast(0.85)),
-    absolute("Sold-out storm: commits", figure(SoldOut, Commits), AtMost(0.0)),
+    ratio("Sold out / healthz", rate(SoldOut), rate(Healthz), AtLeast(0.85)),
+    absolute("Sold out: commits", figure(SoldOut, Commits), AtMost(0.0)),
     ratio("Public view / healthz", rate(PublicView), rate(Healthz), AtLeast(0.85)),
     absolute("Public view: database reads a second", figure(PublicView, ReadsPerSecond), AtMost(2.0)),
     against("Zipf / conditional statement", rate(Zipf), Conditional, AtLeast(2.0)),
     against("Uniform / conditional statement", rate(Uniform), Conditional, AtLeast(2.0)),
-    against("Normal items' p99 / conditional", Reading { metric: P99, ..rate(Isolation) }, Conditional, AtMost(0.1)),
+    against("Normal items' p99 / conditional", CaseMetric { metric: P99, ..rate(Isolation) }, Conditional, AtMost(0.1)),
     ratio("Buyer tokens / API key", rate(Tokens), rate(Holds), AtLeast(0.7)),
     ratio("Confirms / holds", rate(Confirms), rate(Holds), AtLeast(0.5)),
     absolute("100,000 holds: seconds until all are back", figure(Expiry, AllBackSeconds), AtMost(10.0)),
@@ -134,7 +136,7 @@ const ON_POSTGRES: &[Target] = &[
 ];
 
 #[derive(Serialize)]
-pub struct Judgement {
+pub struct TargetCheck {
     pub name: &'static str,
     pub is_ratio: bool,
     pub measured: f64,
@@ -143,17 +145,21 @@ pub struct Judgement {
 }
 
 /// Leaves out the targets whose cases did not run.
-pub fn judge(report: &Report, dialect: Dialect) -> Vec<Judgement> {
-    let judge_one = |target: &Target| {
-        let divisor = target.divisor.map_or(Some(1.0), |divisor| divisor.take(report))?;
+pub fn check_all(report: &RunResults, dialect: SqlDialect) -> Vec<TargetCheck> {
+    let check_one = |target: &SpeedTarget| {
+        let divisor = match target.divisor {
+            Some(divisor) => divisor.take(report)?,
+            None => 1.0,
+        };
         let measured = target.reading.take(report)? / divisor;
         let met = match target.bound {
             AtLeast(least) => measured >= least,
             AtMost(most) => measured <= most,
         };
-        Some(Judgement { name: target.name, is_ratio: target.divisor.is_some(), measured, target: target.bound, met })
+        Some(TargetCheck { name: target.name, is_ratio: target.divisor.is_some(), measured, target: target.bound, met })
     };
-    if dialect == Dialect::Postgres { ON_POSTGRES } else { ON_MYSQL }.iter().filter_map(judge_one).collect()
+    let targets = if dialect == SqlDialect::Postgres { ON_POSTGRES } else { ON_MYSQL };
+    targets.iter().filter_map(check_one).collect()
 }
 
 pub fn uses(case: &Case) -> bool {
@@ -164,7 +170,7 @@ pub fn uses(case: &Case) -> bool {
 mod tests {
     use super::*;
 
-    fn add(report: &mut Report, contender: Contender, rates: &[f64]) {
+    fn add(report: &mut RunResults, contender: Contender, rates: &[f64]) {
         for &per_second in rates {
             let mut sample = Sample::default();
             sample.per_second = per_second;
@@ -174,16 +180,16 @@ mod tests {
 
     #[test]
     fn a_ratio_is_of_medians_and_needs_both_sides_to_have_passed() {
-        let mut report = Report::new(std::num::NonZeroUsize::MIN);
-        let verdicts = |report: &Report, dialect| -> Vec<_> {
-            judge(report, dialect).iter().map(|judgement| (judgement.measured, judgement.met)).collect()
+        let mut report = RunResults::new(std::num::NonZeroUsize::MIN);
+        let verdicts = |report: &RunResults, dialect| -> Vec<_> {
+            check_all(report, dialect).iter().map(|check| (check.measured, check.met)).collect()
         };
         add(&mut report, Contender::Hotrow, &[90_000.0, 32_000.0, 1.0]);
-        assert_eq!(verdicts(&report, Dialect::Postgres), []);
+        assert_eq!(verdicts(&report, SqlDialect::Postgres), []);
         add(&mut report, Contender::Peer(Conditional), &[1000.0, 3000.0]);
-        assert_eq!(verdicts(&report, Dialect::Postgres), [(16.0, true)]);
-        assert_eq!(verdicts(&report, Dialect::MySql), [(16.0, false)]);
+        assert_eq!(verdicts(&report, SqlDialect::Postgres), [(16.0, true)]);
+        assert_eq!(verdicts(&report, SqlDialect::MySql), [(16.0, false)]);
         report.add(report.results[0].case, None, Err(anyhow::anyhow!("lost an order")));
-        assert_eq!(verdicts(&report, Dialect::Postgres), []);
+        assert_eq!(verdicts(&report, SqlDialect::Postgres), []);
     }
 }

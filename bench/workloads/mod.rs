@@ -1,152 +1,45 @@
-//! The list of workloads, and what each needs from the harness.
+//! What each workload does in a trial.
 
 mod holds;
+mod isolation;
 mod memory;
 mod moves;
 mod orders;
 mod overload;
-mod storms;
+mod reads;
 mod trial;
 
 use anyhow::Result;
-use clap::ValueEnum;
-use serde::Serialize;
 
-pub use self::trial::{BULK_CONNECTIONS, Trial};
-use crate::peers::Peer::{self, Conditional, RedisLua, RedisStream, SkipLocked, Unguarded};
-use crate::report::Sample;
+pub use self::trial::{BULK_CONNECTIONS, Trial, TrialSpec};
+use crate::case::Workload;
+use crate::sample::Sample;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub enum Workload {
-    /// One item with ample stock
-    HotRow,
-    /// The same at other connection counts
-    Curve,
-    /// The same at a set rate, by default half of hotrow's capacity
-    OpenLoop,
-    /// The same with 20% repeat clicks
-    RepeatClicks,
-    /// The same on 4 instances
-    FourInstances,
-    /// The same on 16 instances
-    SixteenInstances,
-    /// The same with 1,000 orders to a request
-    Bulk,
-    /// The same with 2,000,000 orders already stored
-    Aged,
-    /// 1,000 units, 20% repeat clicks, and the storm after the last unit
-    Sale,
-    /// GET /healthz: the most that the HTTP server and the generator can do
-    Healthz,
-    /// New buyers for an item that is sold out
-    SoldOut,
-    /// Reads of an item's public view
-    PublicView,
-    /// 10,000 items, popular by Zipf's law
-    Zipf,
-    /// 10,000 items, equally popular
-    Uniform,
-    /// The latency of normal items during a storm on a hot one
-    Isolation,
-    /// Orders that start as holds
-    Holds,
-    /// Holds placed with buyer tokens
-    Tokens,
-    /// Confirms of holds
-    Confirms,
-    /// 100,000 holds that expire at one instant
-    Expiry,
-    /// Moves of an item with 10,000 orders, idle and under load
-    MoveSmall,
-    /// The same with 1,000,000 orders
-    MoveLarge,
-    /// Bulk orders in an open loop at five times the rate that hotrow stores
-    Overload,
-    /// Memory over ten minutes on one item
-    Soak,
-    /// Memory over orders for 1,000,000 distinct items
-    MillionItems,
-}
-
-impl Workload {
-    pub fn run(self, trial: &Trial) -> Result<Sample> {
-        match self {
-            Self::HotRow | Self::Curve | Self::OpenLoop | Self::FourInstances | Self::SixteenInstances => {
-                orders::hot_row(trial, 0.0)
-            }
-            Self::RepeatClicks => orders::hot_row(trial, orders::REPEAT_SHARE),
-            Self::Bulk => orders::bulk(trial),
-            Self::Aged => orders::aged(trial),
-            Self::Sale => orders::sale(trial),
-            Self::Healthz => storms::healthz(trial),
-            Self::SoldOut => storms::sold_out(trial),
-            Self::PublicView => storms::public_view(trial),
-            Self::Zipf => orders::zipf(trial),
-            Self::Uniform => orders::uniform(trial),
-            Self::Isolation => storms::isolation(trial),
-            Self::Holds => holds::with_api_key(trial),
-            Self::Tokens => holds::with_tokens(trial),
-            Self::Confirms => holds::confirms(trial),
-            Self::Expiry => holds::expiry(trial),
-            Self::MoveSmall => moves::there_and_back(trial, 10_000),
-            Self::MoveLarge => moves::there_and_back(trial, 1_000_000),
-            Self::Overload => overload::run(trial),
-            Self::Soak => memory::soak(trial),
-            Self::MillionItems => memory::million_items(trial),
-        }
-    }
-
-    /// Those that run unless others are named. Empty where the workload measures hotrow against itself.
-    pub fn peers(self) -> &'static [Peer] {
-        match self {
-            Self::HotRow => Peer::value_variants(),
-            Self::Curve => &[Conditional, SkipLocked, RedisLua, RedisStream],
-            Self::Sale => &[Unguarded, Conditional, RedisLua],
-            Self::OpenLoop | Self::Zipf | Self::Uniform => &[Conditional, RedisStream],
-            Self::Isolation => &[Conditional],
-            _ => &[],
-        }
-    }
-
-    pub fn suits(self, peer: Peer) -> bool {
-        // A row for every unit of ample stock for 10,000 items would take longer to write than the whole run.
-        let too_many_rows = peer == SkipLocked && matches!(self, Self::Zipf | Self::Uniform | Self::Isolation);
-        (!self.peers().is_empty() || self == Self::RepeatClicks) && !too_many_rows
-    }
-
-    /// The workload whose best pool size this one uses.
-    pub fn probed_as(self) -> Self {
-        if matches!(self, Self::Zipf | Self::Uniform) { self } else { Self::HotRow }
-    }
-
-    /// Its open loop's default rate, as a share of what hotrow sustains on one hot row.
-    pub fn share_of_capacity(self) -> Option<f64> {
-        match self {
-            Self::OpenLoop | Self::Isolation => Some(0.5),
-            // The item grows while it is copied, and more would soon dwarf its stated size.
-            Self::MoveSmall | Self::MoveLarge => Some(0.2),
-            _ => None,
-        }
-    }
-
-    pub fn instances(self) -> usize {
-        match self {
-            Self::FourInstances => 4,
-            Self::SixteenInstances => 16,
-            _ => 1,
-        }
-    }
-
-    pub fn has_callers_without_a_key(self) -> bool {
-        matches!(self, Self::PublicView | Self::Tokens)
-    }
-
-    pub fn is_optional(self) -> bool {
-        matches!(self, Self::Overload | Self::Soak | Self::MillionItems)
-    }
-
-    pub fn is_long(self) -> bool {
-        self.is_optional() || matches!(self, Self::Aged | Self::Expiry | Self::MoveSmall | Self::MoveLarge)
+pub fn run(trial: &Trial) -> Result<Sample> {
+    match trial.spec.case.workload {
+        Workload::HotRow
+        | Workload::Curve
+        | Workload::OpenLoop
+        | Workload::FourInstances
+        | Workload::SixteenInstances => orders::hot_row(trial, 0.0),
+        Workload::RepeatClicks => orders::hot_row(trial, orders::REPEAT_SHARE),
+        Workload::Bulk => orders::bulk(trial),
+        Workload::Aged => orders::aged(trial),
+        Workload::Sale => orders::sale(trial),
+        Workload::Healthz => reads::healthz(trial),
+        Workload::SoldOut => reads::sold_out(trial),
+        Workload::PublicView => reads::public_view(trial),
+        Workload::Zipf => orders::zipf(trial),
+        Workload::Uniform => orders::uniform(trial),
+        Workload::Isolation => isolation::run(trial),
+        Workload::Holds => holds::with_api_key(trial),
+        Workload::Tokens => holds::with_tokens(trial),
+        Workload::Confirms => holds::confirms(trial),
+        Workload::Expiry => holds::expiry(trial),
+        Workload::MoveSmall => moves::there_and_back(trial, 10_000),
+        Workload::MoveLarge => moves::there_and_back(trial, 1_000_000),
+        Workload::Overload => overload::run(trial),
+        Workload::Soak => memory::soak(trial),
+        Workload::MillionItems => memory::million_items(trial),
     }
 }

@@ -5,24 +5,26 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use anyhow::Result;
 
 use super::Trial;
-use crate::items::{AMPLE_STOCK, Items};
-use crate::load::{self, Pace};
-use crate::report::{Figure, Sample};
+use crate::items::{AMPLE_STOCK, ItemSet};
+use crate::load::{self, LoadPace};
+use crate::sample::{Figure, Sample};
 use crate::terminal;
 
 /// To the hot store while idle, for the copy rate; then back under an open loop, whose slowest
 /// request is the pause as a buyer meets it.
 pub fn there_and_back(trial: &Trial, orders: u64) -> Result<Sample> {
-    let hotrow = trial.shop.hotrow()?;
-    let items = trial.create(Items::one("moving", AMPLE_STOCK))?;
-    let mut all = trial.fill(&items, trial.options.scaled(orders))?;
+    let hotrow = trial.running.hotrow()?;
+    let items = trial.create(ItemSet::one("moving", AMPLE_STOCK))?;
+    let mut all = trial.fill(&items, trial.scaled(orders))?;
     terminal::show_step("moving while idle");
     let idle = hotrow.move_item(&items.id(0), "hot")?;
 
-    let (traffic, mut generator, stop) = (trial.orders(&items), trial.connect()?, AtomicBool::new(false));
+    let traffic = trial.orders(&items);
+    let mut generator = trial.connect()?;
+    let stop = AtomicBool::new(false);
     all.merge(trial.run("warming up", &mut generator, &traffic, trial.warm_up_pace())?);
     terminal::show_step("moving under load");
-    let pace = Pace { duration: Pace::DURATION_MAX, stop: Some(&stop), ..trial.pace() };
+    let pace = LoadPace { duration: LoadPace::DURATION_MAX, stop: Some(&stop), ..trial.pace() };
     let (loaded, during) = std::thread::scope(|scope| {
         let buyers = scope.spawn(|| generator.run(&traffic, pace));
         let moved = hotrow.move_item(&items.id(0), "normal");

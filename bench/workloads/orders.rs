@@ -3,12 +3,12 @@
 use anyhow::Result;
 
 use super::Trial;
-use crate::items::{AMPLE_STOCK, Items};
+use crate::case::Contender;
+use crate::items::{AMPLE_STOCK, ItemSet};
 use crate::load::traffic::{Batches, Popularity};
-use crate::load::{self, Pace};
+use crate::load::{self, LoadPace};
 use crate::peers::Peer;
-use crate::report::Sample;
-use crate::shop::Contender;
+use crate::sample::Sample;
 
 pub const REPEAT_SHARE: f64 = 0.2;
 const SALE_STOCK: u64 = 1000;
@@ -18,14 +18,14 @@ const AGED_ORDERS: u64 = 2_000_000;
 /// Well above what the `SKIP LOCKED` peer sells in a second on one core.
 const UNIT_ROWS_PER_CORE_SECOND: f64 = 20_000.0;
 
-fn ample_item(trial: &Trial) -> Result<Items> {
-    let stock = if trial.plan.case.contender == Contender::Peer(Peer::SkipLocked) {
-        let sold_in_time = UNIT_ROWS_PER_CORE_SECOND * load::core_count() as f64 * trial.plan.duration.as_secs_f64();
-        sold_in_time as u64 + 2 * trial.plan.case.connections as u64
+fn ample_item(trial: &Trial) -> Result<ItemSet> {
+    let stock = if trial.spec.case.contender == Contender::Peer(Peer::SkipLocked) {
+        let sold_in_time = UNIT_ROWS_PER_CORE_SECOND * load::core_count() as f64 * trial.spec.duration.as_secs_f64();
+        sold_in_time as u64 + 2 * trial.spec.case.connections as u64
     } else {
         AMPLE_STOCK
     };
-    trial.create(Items::hot("hot", stock))
+    trial.create(ItemSet::hot("hot", stock))
 }
 
 pub fn hot_row(trial: &Trial, repeat_share: f64) -> Result<Sample> {
@@ -43,27 +43,28 @@ pub fn bulk(trial: &Trial) -> Result<Sample> {
 /// Filling is slow, so one trial lasts as long as all of another workload's.
 pub fn aged(trial: &Trial) -> Result<Sample> {
     let items = ample_item(trial)?;
-    let earlier = trial.fill(&items, trial.options.scaled(AGED_ORDERS))?;
-    let pace = Pace::lasting(trial.plan.duration * trial.options.repeats.get());
+    let earlier = trial.fill(&items, trial.scaled(AGED_ORDERS))?;
+    let pace = LoadPace::lasting(trial.spec.duration * trial.spec.repeats);
     let (sample, mut all) = trial.measure(&mut trial.connect()?, &trial.orders(&items), pace)?;
     all.merge(earlier);
     trial.reconcile(sample, &items, all)
 }
 
-/// Warms up on another item, so that the clock sees the sale from its first unit.
+/// Warms up on another item, so that the measurement sees the sale from its first unit.
 pub fn sale(trial: &Trial) -> Result<Sample> {
-    let stock = trial.options.scaled(SALE_STOCK);
-    let (rehearsal, items) = (trial.create(Items::hot("rehearsal", stock))?, trial.create(Items::hot("sale", stock))?);
+    let stock = trial.scaled(SALE_STOCK);
+    let warm_up = trial.create(ItemSet::hot("warm-up", stock))?;
+    let items = trial.create(ItemSet::hot("sale", stock))?;
     let mut generator = trial.connect()?;
-    trial.run("warming up", &mut generator, &trial.orders(&rehearsal), trial.warm_up_pace())?;
+    trial.run("warming up", &mut generator, &trial.orders(&warm_up), trial.warm_up_pace())?;
     let mut orders = trial.orders(&items);
     orders.repeat_share = REPEAT_SHARE;
     let tally = trial.run("measuring", &mut generator, &orders, trial.pace())?;
     trial.reconcile_scarce(Sample::of(&tally), &items, tally)
 }
 
-fn catalogue(trial: &Trial) -> Result<Items> {
-    trial.create(Items::catalogue(trial.options.scaled(CATALOGUE_ITEMS) as u32))
+fn catalogue(trial: &Trial) -> Result<ItemSet> {
+    trial.create(ItemSet::catalogue(trial.scaled(CATALOGUE_ITEMS) as u32))
 }
 
 pub fn uniform(trial: &Trial) -> Result<Sample> {

@@ -1,52 +1,71 @@
 //! The steps that workloads share: connect, warm up, measure, reconcile.
 
 use std::num::NonZeroUsize;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use crate::compare::{Options, Plan};
-use crate::items::Items;
-use crate::load::tally::Tally;
-use crate::load::traffic::{Batches, Orders, Traffic};
-use crate::load::{Generator, Pace};
-use crate::report::Sample;
-use crate::shop::Shop;
+use crate::case::Case;
+use crate::contenders::RunningContender;
+use crate::items::ItemSet;
+use crate::load::tally::LoadTally;
+use crate::load::traffic::{Batches, Orders, RequestSource};
+use crate::load::{Generator, LoadPace};
+use crate::sample::Sample;
 use crate::terminal;
 
 /// Enough to keep a lane busy, and few enough that the batches fit in it.
 pub const BULK_CONNECTIONS: NonZeroUsize = NonZeroUsize::new(4).unwrap();
 
+/// A case, with all that has to be known before it can be tried.
+pub struct TrialSpec {
+    pub case: Case,
+    pub pool_size: Option<usize>,
+    /// Requests a second, for a workload with an open loop.
+    pub rate: Option<f64>,
+    pub duration: Duration,
+    pub repeats: u32,
+    /// Of the generator.
+    pub threads: usize,
+    /// Shrinks the workloads' fixed sizes, for a run that only checks correctness.
+    pub size_divisor: u64,
+}
+
 pub struct Trial<'a> {
-    pub options: &'a Options,
-    pub plan: &'a Plan,
-    pub shop: &'a dyn Shop,
+    pub spec: &'a TrialSpec,
+    pub running: &'a dyn RunningContender,
 }
 
 impl Trial<'_> {
-    pub fn create(&self, items: Items) -> Result<Items> {
+    /// One of a workload's fixed sizes, as this run uses it.
+    pub fn scaled(&self, size: u64) -> u64 {
+        size.div_ceil(self.spec.size_divisor)
+    }
+
+    pub fn create(&self, items: ItemSet) -> Result<ItemSet> {
         terminal::show_step("creating items");
-        self.shop.create(&items)?;
+        self.running.create(&items)?;
         Ok(items)
     }
 
-    pub fn orders<'a>(&'a self, items: &'a Items) -> Orders<'a> {
-        Orders::new(items, self.shop.api_key())
+    pub fn orders<'a>(&'a self, items: &'a ItemSet) -> Orders<'a> {
+        Orders::new(items, self.running.api_key())
     }
 
     pub fn connect(&self) -> Result<Generator> {
-        self.connect_only(self.plan.case.connections)
+        self.connect_only(self.spec.case.connections)
     }
 
     pub fn connect_only(&self, connections: usize) -> Result<Generator> {
-        Generator::connect(&self.shop.endpoints(), connections, self.options.threads.get())
+        Generator::connect(&self.running.endpoints(), connections, self.spec.threads)
     }
 
-    pub fn pace(&self) -> Pace<'static> {
-        Pace::lasting(self.plan.duration).at(self.plan.rate)
+    pub fn pace(&self) -> LoadPace<'static> {
+        LoadPace::lasting(self.spec.duration).at(self.spec.rate)
     }
 
-    pub fn warm_up_pace(&self) -> Pace<'static> {
-        Pace::lasting(self.plan.duration / 4).at(self.plan.rate)
+    pub fn warm_up_pace(&self) -> LoadPace<'static> {
+        LoadPace::lasting(self.spec.duration / 4).at(self.spec.rate)
     }
 
     /// One phase, timed until its last order is stored.
@@ -54,17 +73,22 @@ impl Trial<'_> {
         &self,
         step: &'static str,
         generator: &mut Generator,
-        traffic: &dyn Traffic,
-        pace: Pace,
-    ) -> Result<Tally> {
+        traffic: &dyn RequestSource,
+        pace: LoadPace,
+    ) -> Result<LoadTally> {
         terminal::show_step(step);
         let mut tally = generator.run(traffic, pace)?;
-        tally.elapsed += self.shop.settle()?;
+        tally.elapsed += self.running.drain()?;
         Ok(tally)
     }
 
     /// Returns the measurement, and the tally of warm-up and measurement together.
-    pub fn measure(&self, generator: &mut Generator, traffic: &dyn Traffic, pace: Pace) -> Result<(Sample, Tally)> {
+    pub fn measure(
+        &self,
+        generator: &mut Generator,
+        traffic: &dyn RequestSource,
+        pace: LoadPace,
+    ) -> Result<(Sample, LoadTally)> {
         let mut all = self.run("warming up", generator, traffic, self.warm_up_pace())?;
         let measured = self.run("measuring", generator, traffic, pace)?;
         let sample = Sample::of(&measured);
@@ -73,14 +97,14 @@ impl Trial<'_> {
     }
 
     /// The whole of a plain workload, for traffic that orders `items`.
-    pub fn sell(&self, items: &Items, traffic: &dyn Traffic) -> Result<Sample> {
+    pub fn sell(&self, items: &ItemSet, traffic: &dyn RequestSource) -> Result<Sample> {
         let (sample, all) = self.measure(&mut self.connect()?, traffic, self.pace())?;
         self.reconcile(sample, items, all)
     }
 
-    /// Places at least this many orders off the clock, in bulk.
-    pub fn fill(&self, items: &Items, orders: u64) -> Result<Tally> {
-        let pace = Pace::counting(orders.div_ceil(Batches::SIZE));
+    /// Places at least this many orders before the measurement, in bulk.
+    pub fn fill(&self, items: &ItemSet, orders: u64) -> Result<LoadTally> {
+        let pace = LoadPace::counting(orders.div_ceil(Batches::SIZE));
         let mut generator = self.connect_only(BULK_CONNECTIONS.get())?;
         let tally = self.run("filling", &mut generator, &Batches(self.orders(items)), pace)?;
         ensure!(tally.outcomes.accepted >= orders, "could not store {orders} orders: {}", tally.outcomes.problems());
@@ -88,7 +112,7 @@ impl Trial<'_> {
     }
 
     /// For items with ample stock, where a cheap refusal must not pass for an order.
-    pub fn reconcile(&self, mut sample: Sample, items: &Items, all: Tally) -> Result<Sample> {
+    pub fn reconcile(&self, mut sample: Sample, items: &ItemSet, all: LoadTally) -> Result<Sample> {
         if all.outcomes.refusal_count() > 0 {
             sample.add_fault(format!("no order should have been refused: {}", all.outcomes.problems()));
         }
@@ -96,9 +120,9 @@ impl Trial<'_> {
     }
 
     /// `all` must hold every order that was sent for `items`.
-    pub fn reconcile_scarce(&self, mut sample: Sample, items: &Items, all: Tally) -> Result<Sample> {
+    pub fn reconcile_scarce(&self, mut sample: Sample, items: &ItemSet, all: LoadTally) -> Result<Sample> {
         terminal::show_step("reconciling");
-        sample.reconcile(items, all, self.shop.books(items)?);
+        sample.reconcile(items, all, self.running.stored_sales(items)?);
         Ok(sample)
     }
 }

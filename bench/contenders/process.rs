@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use tempfile::NamedTempFile;
 
-use crate::api::{Api, Keys};
-use crate::load::Endpoint;
+use crate::api::{ApiClient, ServiceKeys};
+use crate::load::HttpEndpoint;
 use crate::terminal;
 
 const START_TIMEOUT: Duration = Duration::from_secs(60);
@@ -26,9 +26,9 @@ pub fn sibling(program: &str) -> Result<Command> {
     Ok(Command::new(path))
 }
 
-pub fn free_endpoint() -> Result<Endpoint> {
+pub fn free_endpoint() -> Result<HttpEndpoint> {
     let address: SocketAddr = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
-    Ok(Endpoint { address, host: address.to_string() })
+    Ok(HttpEndpoint { address, host: address.to_string() })
 }
 
 impl Process {
@@ -39,9 +39,9 @@ impl Process {
     }
 
     /// Starts a server, and waits until it is ready.
-    pub fn serve(command: &mut Command, endpoint: &Endpoint) -> Result<Self> {
+    pub fn serve(command: &mut Command, endpoint: &HttpEndpoint) -> Result<Self> {
         let mut process = Self::spawn(command, Stdio::null())?;
-        let api = Api { endpoint: endpoint.clone(), keys: Keys::default() };
+        let api = ApiClient { endpoint: endpoint.clone(), keys: ServiceKeys::default() };
         terminal::wait_for("the server to start", START_TIMEOUT, || match process.exit_status()? {
             Some(status) => bail!("the server did not start ({status}): {}", process.log()),
             None => Ok(api.get("/readyz").ok()),
@@ -71,7 +71,8 @@ impl Process {
     fn status_mb(&self, field: &str) -> Option<f64> {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).ok()?;
         let value = status.lines().find_map(|line| line.strip_prefix(field))?;
-        Some(value.split_whitespace().next()?.parse::<f64>().ok()? * 1024.0 / 1e6)
+        let kibibytes: f64 = value.split_whitespace().next()?.parse().ok()?;
+        Some(kibibytes * 1024.0 / 1e6)
     }
 }
 

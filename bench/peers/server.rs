@@ -14,12 +14,12 @@ use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 use tokio_util::sync::CancellationToken;
 
-use super::{Attempt, Record, Seller, Verdict};
+use super::{OrderAttempt, OrderRecord, SellOutcome, Seller};
 use crate::items::{CURRENCY, PRICE};
 
 const BODY_BYTES_MAX: usize = 4096;
 
-struct Front {
+struct PeerServer {
     authorization: String,
     seller: Arc<dyn Seller>,
     /// Ids ascend and are as long as Snowflake ids.
@@ -28,14 +28,14 @@ struct Front {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct NewOrder<'a> {
+struct PeerOrderBody<'a> {
     #[serde(borrow)]
     buyer: Cow<'a, str>,
     quantity: u64,
 }
 
 #[derive(Serialize)]
-struct Order<'a> {
+struct PeerOrderView<'a> {
     id: &'a str,
     item: &'a str,
     buyer: &'a str,
@@ -50,7 +50,7 @@ struct Order<'a> {
 }
 
 #[derive(Serialize)]
-struct Problem<'a> {
+struct PeerProblem<'a> {
     status: u16,
     code: &'a str,
     detail: &'a str,
@@ -59,15 +59,15 @@ struct Problem<'a> {
 /// Serves until the harness ends the process.
 pub(super) async fn serve(address: SocketAddr, api_key: &str, seller: Arc<dyn Seller>) -> Result<()> {
     let next_id = AtomicI64::new(Timestamp::now().as_millisecond() << 20);
-    let front = Arc::new(Front { authorization: format!("Bearer {api_key}"), seller, next_id });
+    let peer_server = Arc::new(PeerServer { authorization: format!("Bearer {api_key}"), seller, next_id });
     let handler = move |request, _| {
-        let front = front.clone();
-        async move { front.answer(request).await.unwrap_or_else(|error| failure(&error)) }
+        let peer_server = peer_server.clone();
+        async move { peer_server.answer(request).await.unwrap_or_else(|error| failure(&error)) }
     };
     Ok(server::serve(server::listen(address)?, &ServerSettings::default(), CancellationToken::new(), handler).await?)
 }
 
-impl Front {
+impl PeerServer {
     async fn answer(&self, request: Request) -> Result<Response> {
         let (head, body) = request.into_parts();
         let path = head.uri.path();
@@ -84,29 +84,36 @@ impl Front {
         }
         let body = Limited::new(body, BODY_BYTES_MAX).collect().await.map_err(anyhow::Error::from_boxed)?.to_bytes();
         let key = head.headers.get("idempotency-key").and_then(|key| key.to_str().ok());
-        let (Some(key), Ok(NewOrder { buyer, quantity: 1 })) = (key, serde_json::from_slice(&body)) else {
-            return problem(400, "invalid_request", "Send an Idempotency-Key, a buyer and a quantity of 1");
+        let Some(key) = key else {
+            return problem(400, "invalid_request", "Send an Idempotency-Key");
+        };
+        let Ok(PeerOrderBody { buyer, quantity: 1 }) = serde_json::from_slice(&body) else {
+            return problem(400, "invalid_request", "Send a buyer and a quantity of 1");
         };
 
-        let (id, created_micros) = (self.next_id.fetch_add(1, Relaxed), Timestamp::now().as_microsecond());
-        let attempt = Attempt { item, buyer: &buyer, record: Record { id, key: key.into(), created_micros } };
+        let id = self.next_id.fetch_add(1, Relaxed);
+        let created_micros = Timestamp::now().as_microsecond();
+        let attempt = OrderAttempt { item, buyer: &buyer, record: OrderRecord { id, key: key.into(), created_micros } };
         match self.seller.sell(&attempt).await? {
-            Verdict::Placed => created(path, &attempt, false),
-            Verdict::Earlier(record) if record.key == key => created(path, &Attempt { record, ..attempt }, true),
-            Verdict::Earlier(_) => problem(409, "limit_reached", "This buyer has ordered already"),
-            Verdict::SoldOut => problem(409, "sold_out", "No unit is left"),
+            SellOutcome::Placed => created(path, &attempt, false),
+            SellOutcome::Earlier(record) if record.key == key => {
+                created(path, &OrderAttempt { record, ..attempt }, true)
+            }
+            SellOutcome::Earlier(_) => problem(409, "limit_reached", "This buyer has ordered already"),
+            SellOutcome::SoldOut => problem(409, "sold_out", "No unit is left"),
         }
     }
 }
 
-fn created(path: &str, Attempt { item, buyer, record }: &Attempt, replayed: bool) -> Result<Response> {
+fn created(path: &str, OrderAttempt { item, buyer, record }: &OrderAttempt, replayed: bool) -> Result<Response> {
     let mut digits = itoa::Buffer::new();
-    let (id, created_at) = (digits.format(record.id), Timestamp::from_microsecond(record.created_micros)?);
+    let id = digits.format(record.id);
+    let created_at = Timestamp::from_microsecond(record.created_micros)?;
     let mut head = hyper::Response::builder().status(201).header(LOCATION, [path, "/", id].concat());
     if replayed {
         head = head.header("idempotent-replayed", "true");
     }
-    let order = Order {
+    let order = PeerOrderView {
         id,
         item,
         buyer,
@@ -123,7 +130,7 @@ fn created(path: &str, Attempt { item, buyer, record }: &Attempt, replayed: bool
 }
 
 fn problem(status: u16, code: &str, detail: &str) -> Result<Response> {
-    json(hyper::Response::builder().status(status), "application/problem+json", &Problem { status, code, detail })
+    json(hyper::Response::builder().status(status), "application/problem+json", &PeerProblem { status, code, detail })
 }
 
 fn json(head: hyper::http::response::Builder, media_type: &'static str, body: &impl Serialize) -> Result<Response> {

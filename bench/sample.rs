@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use indicatif::HumanCount;
 use serde::Serialize;
 
-use super::tables::number;
-use crate::items::Items;
-use crate::load::tally::{Latency, Outcomes, Tally, UNSENT};
-use crate::reconcile::{Books, Reconciliation};
+use crate::items::ItemSet;
+use crate::load::tally::{LoadTally, OutcomeCounts, Percentiles, UNSENT};
+use crate::reconcile::{Reconciliation, StoredSales};
 
 /// What a sound service may answer under more load than it can take. Any other error fails the trial.
 const OVERLOAD_CODES: [&str; 5] = ["overloaded", "unavailable", "outcome_unknown", "rate_limited", UNSENT];
@@ -64,8 +64,8 @@ pub struct Sample {
     pub seconds: f64,
     /// Accepted, replayed and refused requests; in bulk, their orders.
     pub per_second: f64,
-    pub latency: Latency,
-    pub outcomes: Outcomes,
+    pub latency: Percentiles,
+    pub outcomes: OutcomeCounts,
     pub peak_memory_mb: Option<f64>,
     pub figures: BTreeMap<Figure, f64>,
     /// These cover the warm-up too.
@@ -77,7 +77,7 @@ pub struct Sample {
 }
 
 impl Sample {
-    pub fn of(tally: &Tally) -> Self {
+    pub fn of(tally: &LoadTally) -> Self {
         let mut sample = Self {
             seconds: tally.elapsed.as_secs_f64(),
             per_second: tally.per_second(),
@@ -92,7 +92,7 @@ impl Sample {
         sample
     }
 
-    fn check_errors(&mut self, outcomes: &Outcomes) {
+    fn check_errors(&mut self, outcomes: &OutcomeCounts) {
         for code in outcomes.errors.keys().filter(|code| !OVERLOAD_CODES.contains(&code.as_str())) {
             self.add_fault(format!("requests failed with {code}"));
         }
@@ -108,9 +108,9 @@ impl Sample {
         }
     }
 
-    pub fn reconcile(&mut self, items: &Items, all: Tally, books: Books) {
+    pub fn reconcile(&mut self, items: &ItemSet, all: LoadTally, stored_sales: StoredSales) {
         self.check_errors(&all.outcomes);
-        self.reconciliations.push(Reconciliation::new(items, &all.outcomes, all.receipts, books));
+        self.reconciliations.push(Reconciliation::new(items, &all.outcomes, all.acknowledged, stored_sales));
     }
 
     pub fn total(&self, count: impl Fn(&Reconciliation) -> u64) -> u64 {
@@ -137,5 +137,16 @@ impl Sample {
     pub fn headline(&self) -> String {
         let faults: String = self.faults().iter().map(|fault| format!("; {fault}")).collect();
         format!("{}/s, p99 {} ms{faults}", number(self.per_second), number(self.latency.p99_ms))
+    }
+}
+
+/// Three significant digits, or all the digits before the point.
+pub fn number(value: f64) -> String {
+    match value {
+        100.0.. => HumanCount(value.round() as u64).to_string(),
+        _ if value.fract() == 0.0 => format!("{value}"),
+        10.0.. => format!("{value:.1}"),
+        1.0.. => format!("{value:.2}"),
+        _ => format!("{value:.3}"),
     }
 }

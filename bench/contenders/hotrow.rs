@@ -10,18 +10,19 @@ use tempfile::NamedTempFile;
 use toml::{Table, toml};
 
 use super::process::{Process, free_endpoint, sibling};
-use super::{Shop, random_secret};
-use crate::api::{Api, Keys};
-use crate::database::Database;
+use super::{RunningContender, random_secret};
+use crate::api::{ApiClient, ServiceKeys};
+use crate::blocking::block_on;
+use crate::database::DatabaseUrl;
 use crate::database::scratch::Scratch;
 use crate::database::statements::LIST_HOTROW_ORDERS;
-use crate::items::Items;
-use crate::load::{Endpoint, Pace};
-use crate::reconcile::Books;
-use crate::{block_on, terminal};
+use crate::items::ItemSet;
+use crate::load::{HttpEndpoint, LoadPace};
+use crate::reconcile::StoredSales;
+use crate::terminal;
 
 /// What differs from hotrow's default configuration.
-pub struct Setup {
+pub struct HotrowSetup {
     pub instances: usize,
     pub pool_size: Option<NonZeroUsize>,
     pub width: Option<NonZeroUsize>,
@@ -29,23 +30,23 @@ pub struct Setup {
     pub lift_rate_limits: bool,
 }
 
-struct Instance {
+struct HotrowInstance {
     process: Process,
-    endpoint: Endpoint,
+    endpoint: HttpEndpoint,
     config: NamedTempFile,
 }
 
 pub struct Hotrow {
-    pub api: Api,
+    pub api: ApiClient,
     pub token_secret: String,
-    instances: Vec<Instance>,
+    instances: Vec<HotrowInstance>,
     /// Last, so that they are dropped after the processes that use them.
     stores: [(&'static str, Scratch); 2],
 }
 
 /// The migrator's report on one item.
 #[derive(Deserialize)]
-pub struct Move {
+pub struct MoveFigures {
     pub orders: u64,
     pub copy_seconds: f64,
     pub pause_ms: f64,
@@ -54,9 +55,12 @@ pub struct Move {
 }
 
 impl Hotrow {
-    pub fn start(server: &Database, setup: &Setup) -> Result<Self> {
+    pub fn start(server: &DatabaseUrl, setup: &HotrowSetup) -> Result<Self> {
         let mut hotrow = Self {
-            api: Api { endpoint: free_endpoint()?, keys: Keys { admin: random_secret(), api: random_secret() } },
+            api: ApiClient {
+                endpoint: free_endpoint()?,
+                keys: ServiceKeys { admin: random_secret(), api: random_secret() },
+            },
             token_secret: random_secret(),
             instances: Vec::new(),
             stores: [("normal", Scratch::create(server)?), ("hot", Scratch::create(server)?)],
@@ -66,15 +70,17 @@ impl Hotrow {
             let mut config = NamedTempFile::with_suffix(".toml")?;
             write!(config, "{}", hotrow.config(&endpoint, setup))?;
             let process = Process::serve(hotrow.command("hotrow", &config)?.arg("serve"), &endpoint)?;
-            hotrow.instances.push(Instance { process, endpoint, config });
+            hotrow.instances.push(HotrowInstance { process, endpoint, config });
         }
         Ok(hotrow)
     }
 
-    fn config(&self, endpoint: &Endpoint, setup: &Setup) -> Table {
+    fn config(&self, endpoint: &HttpEndpoint, setup: &HotrowSetup) -> Table {
         let store = |(name, scratch): &(&str, Scratch)| {
             let mut store = toml! { url = (scratch.database.url.as_str()) };
-            store.extend(setup.pool_size.map(|size| ("pool_size".to_owned(), (size.get() as i64).into())));
+            if let Some(size) = setup.pool_size {
+                store.extend(toml! { pool_size = (size.get() as i64) });
+            }
             ((*name).to_owned(), toml::Value::Table(store))
         };
         let stores: Table = self.stores.iter().map(store).collect();
@@ -107,24 +113,24 @@ impl Hotrow {
     }
 
     /// Runs the migrator to its end.
-    pub fn move_item(&self, item: &str, store: &str) -> Result<Move> {
+    pub fn move_item(&self, item: &str, store: &str) -> Result<MoveFigures> {
         let output = NamedTempFile::new()?;
         let mut command = self.command("hotspot-migrator", &self.instances[0].config)?;
         let mut migrator = Process::spawn(command.args(["move", item, "--to", store, "--json"]), output.reopen()?)?;
         let mut peak_memory_mb = None;
-        let status = terminal::wait_for("the move", Pace::DURATION_MAX, || {
+        let status = terminal::wait_for("the move", LoadPace::DURATION_MAX, || {
             // The figure vanishes with the process, so the last reading stands.
             peak_memory_mb = migrator.peak_memory_mb().or(peak_memory_mb);
             migrator.exit_status()
         })?;
         ensure!(status.success(), "the move to {store} failed ({status}): {}", migrator.log());
         let report = serde_json::from_reader(output.reopen()?).context("could not read the migrator's report")?;
-        Ok(Move { peak_memory_mb, ..report })
+        Ok(MoveFigures { peak_memory_mb, ..report })
     }
 }
 
-impl Shop for Hotrow {
-    fn endpoints(&self) -> Vec<Endpoint> {
+impl RunningContender for Hotrow {
+    fn endpoints(&self) -> Vec<HttpEndpoint> {
         self.instances.iter().map(|instance| instance.endpoint.clone()).collect()
     }
 
@@ -132,20 +138,20 @@ impl Shop for Hotrow {
         &self.api.keys.api
     }
 
-    fn create(&self, items: &Items) -> Result<()> {
+    fn create(&self, items: &ItemSet) -> Result<()> {
         self.api.create(items)
     }
 
-    fn books(&self, items: &Items) -> Result<Books> {
-        let books = self.api.books(items)?;
+    fn stored_sales(&self, items: &ItemSet) -> Result<StoredSales> {
+        let stored_sales = self.api.stored_sales(items)?;
         if items.count == 1 {
-            return Ok(books);
+            return Ok(stored_sales);
         }
         let store = items.store.as_deref().unwrap_or("normal");
         let (_, scratch) = self.stores.iter().find(|(name, _)| *name == store).context("no such store")?;
         let rows = block_on(async { scratch.database.connect().await?.query(&LIST_HOTROW_ORDERS, &[]).await })?;
         let ids = rows.iter().map(|row| Ok(row.integer(0)? as u64)).collect::<Result<_>>()?;
-        Ok(Books { order_ids: Some(ids), ..books })
+        Ok(StoredSales { order_ids: Some(ids), ..stored_sales })
     }
 
     fn peak_memory_mb(&self) -> Option<f64> {

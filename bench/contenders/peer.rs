@@ -1,4 +1,4 @@
-//! A peer under test. The harness stocks it and reads its books in the database, behind its back.
+//! A peer under test. The harness stocks it and reads its orders directly in the database.
 
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -8,25 +8,27 @@ use redis::aio::MultiplexedConnection;
 use redis::{cmd, pipe};
 
 use super::process::{Process, free_endpoint};
-use super::{Shop, name_of, random_secret};
+use super::{RunningContender, random_secret};
+use crate::blocking::block_on;
+use crate::case::name_of;
 use crate::database::scratch::Scratch;
 use crate::database::statements::{
-    ANALYZE_UNITS, INSERT_ITEMS, INSERT_UNITS, LIST_ORDERS, LIST_STOCK, LIST_UNITS, SCHEMA, Statement,
+    ANALYZE_UNITS, INSERT_ITEMS, INSERT_UNITS, LIST_ORDERS, LIST_STOCK, LIST_UNITS, SCHEMA, SqlStatement,
 };
-use crate::database::{Database, Param};
-use crate::items::Items;
-use crate::load::Endpoint;
+use crate::database::{DatabaseUrl, SqlParam};
+use crate::items::ItemSet;
+use crate::load::HttpEndpoint;
 use crate::peers::redis::Keyspace;
-use crate::peers::{Peer, Record};
-use crate::reconcile::{Account, Books};
-use crate::{block_on, terminal};
+use crate::peers::{OrderRecord, Peer};
+use crate::reconcile::{StockCount, StoredSales};
+use crate::terminal;
 
 const ROWS_PER_INSERT: usize = 20_000;
-const SETTLE_TIMEOUT: Duration = Duration::from_secs(120);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(120);
 
-pub struct PeerShop {
+pub struct RunningPeer {
     peer: Peer,
-    endpoint: Endpoint,
+    endpoint: HttpEndpoint,
     api_key: String,
     process: Process,
     // Last, so that they are dropped after the process that uses them.
@@ -34,13 +36,14 @@ pub struct PeerShop {
     tables: Scratch,
 }
 
-impl PeerShop {
-    pub fn start(peer: Peer, pool_size: usize, server: &Database, redis: Option<&str>) -> Result<Self> {
+impl RunningPeer {
+    pub fn start(peer: Peer, pool_size: usize, server: &DatabaseUrl, redis: Option<&str>) -> Result<Self> {
         let tables = Scratch::create(server)?;
         block_on(async { tables.database.connect().await?.script(SCHEMA.text(server.dialect)).await })?;
         let redis = redis.filter(|_| peer.needs_redis());
         let keys = redis.map(|url| ScratchKeys::open(url, &tables.name)).transpose()?;
-        let (endpoint, api_key) = (free_endpoint()?, random_secret());
+        let endpoint = free_endpoint()?;
+        let api_key = random_secret();
 
         let mut command = Command::new(std::env::current_exe()?);
         command.args(["peer", &name_of(&peer), "--listen", &endpoint.host, "--keyspace", &tables.name]);
@@ -53,20 +56,25 @@ impl PeerShop {
         self.keys.as_ref().context("this peer needs Redis")
     }
 
-    async fn create_in_sql(&self, items: &Items) -> Result<()> {
+    async fn create_in_sql(&self, items: &ItemSet) -> Result<()> {
         let mut session = self.tables.database.connect().await?;
-        let (ids, stock): (Vec<_>, _) = (items.ids().collect(), items.stock as i64);
-        let mut insert = async |statement, rows: Vec<Vec<Param>>| {
+        let ids: Vec<_> = items.ids().collect();
+        let stock = items.stock as i64;
+        let mut insert = async |statement, rows: Vec<Vec<SqlParam>>| {
             for page in rows.chunks(ROWS_PER_INSERT) {
                 session.insert(statement, page).await?;
             }
             anyhow::Ok(())
         };
-        insert(&INSERT_ITEMS, ids.iter().map(|id| vec![Param::Text(id), Param::Integer(stock)]).collect()).await?;
+        insert(&INSERT_ITEMS, ids.iter().map(|id| vec![SqlParam::Text(id), SqlParam::Integer(stock)]).collect())
+            .await?;
         if self.peer == Peer::SkipLocked {
             for id in &ids {
-                insert(&INSERT_UNITS, (1..=stock).map(|unit| vec![Param::Text(id), Param::Integer(unit)]).collect())
-                    .await?;
+                insert(
+                    &INSERT_UNITS,
+                    (1..=stock).map(|unit| vec![SqlParam::Text(id), SqlParam::Integer(unit)]).collect(),
+                )
+                .await?;
             }
             session.script(ANALYZE_UNITS.text(self.tables.database.dialect)).await?;
         }
@@ -74,7 +82,7 @@ impl PeerShop {
     }
 
     /// Runs a query for (item, number), and keeps the rows about `items`, by index.
-    async fn list(&self, statement: &'static Statement, items: &Items) -> Result<Vec<(usize, i64)>> {
+    async fn list(&self, statement: &'static SqlStatement, items: &ItemSet) -> Result<Vec<(usize, i64)>> {
         let mut numbers = Vec::new();
         for row in self.tables.database.connect().await?.query(statement, &[]).await? {
             if let Some(index) = items.index_of(row.text(0)?) {
@@ -85,8 +93,8 @@ impl PeerShop {
     }
 }
 
-impl Shop for PeerShop {
-    fn endpoints(&self) -> Vec<Endpoint> {
+impl RunningContender for RunningPeer {
+    fn endpoints(&self) -> Vec<HttpEndpoint> {
         vec![self.endpoint.clone()]
     }
 
@@ -94,21 +102,23 @@ impl Shop for PeerShop {
         &self.api_key
     }
 
-    fn create(&self, items: &Items) -> Result<()> {
+    fn create(&self, items: &ItemSet) -> Result<()> {
         if self.peer.keeps_stock_in_redis() { self.keys()?.create(items) } else { block_on(self.create_in_sql(items)) }
     }
 
-    fn settle(&self) -> Result<Duration> {
+    fn drain(&self) -> Result<Duration> {
         if self.peer != Peer::RedisStream {
             return Ok(Duration::ZERO);
         }
-        let (start, keys) = (Instant::now(), self.keys()?);
-        terminal::wait_for("the writer to empty the stream", SETTLE_TIMEOUT, || {
-            Ok((keys.run::<u64>(cmd("XLEN").arg(keys.keyspace.stream()))? == 0).then(|| start.elapsed()))
+        let start = Instant::now();
+        let keys = self.keys()?;
+        terminal::wait_for("the writer to empty the stream", DRAIN_TIMEOUT, || {
+            let waiting: u64 = keys.run(cmd("XLEN").arg(keys.keyspace.stream()))?;
+            Ok((waiting == 0).then(|| start.elapsed()))
         })
     }
 
-    fn books(&self, items: &Items) -> Result<Books> {
+    fn stored_sales(&self, items: &ItemSet) -> Result<StoredSales> {
         let stock = match self.peer {
             Peer::RedisLua | Peer::RedisStream => self.keys()?.stock(items)?,
             Peer::SkipLocked => block_on(self.list(&LIST_UNITS, items))?,
@@ -118,10 +128,10 @@ impl Shop for PeerShop {
             Peer::RedisLua => self.keys()?.orders(items)?,
             _ => block_on(self.list(&LIST_ORDERS, items))?,
         };
-        let mut accounts = vec![Account::default(); items.count as usize];
-        stock.iter().for_each(|&(index, available)| accounts[index].available = available);
-        orders.iter().for_each(|&(index, _)| accounts[index].taken += 1);
-        Ok(Books { items: accounts, order_ids: Some(orders.iter().map(|&(_, id)| id as u64).collect()) })
+        let mut counts = vec![StockCount::default(); items.count as usize];
+        stock.iter().for_each(|&(index, available)| counts[index].available = available);
+        orders.iter().for_each(|&(index, _)| counts[index].taken += 1);
+        Ok(StoredSales { items: counts, order_ids: Some(orders.iter().map(|&(_, id)| id as u64).collect()) })
     }
 
     fn peak_memory_mb(&self) -> Option<f64> {
@@ -149,24 +159,29 @@ impl ScratchKeys {
         Ok(block_on(command.query_async(&mut self.connection.clone()))?)
     }
 
-    fn create(&self, items: &Items) -> Result<()> {
+    fn create(&self, items: &ItemSet) -> Result<()> {
         let stock: Vec<_> = items.ids().map(|id| (self.keyspace.stock(&id), items.stock)).collect();
         self.run(cmd("MSET").arg(stock))
     }
 
-    fn stock(&self, items: &Items) -> Result<Vec<(usize, i64)>> {
+    fn stock(&self, items: &ItemSet) -> Result<Vec<(usize, i64)>> {
         let keys: Vec<_> = items.ids().map(|id| self.keyspace.stock(&id)).collect();
         Ok(self.run::<Vec<i64>>(cmd("MGET").arg(keys))?.into_iter().enumerate().collect())
     }
 
-    fn orders(&self, items: &Items) -> Result<Vec<(usize, i64)>> {
+    fn orders(&self, items: &ItemSet) -> Result<Vec<(usize, i64)>> {
         let mut reads = pipe();
         for id in items.ids() {
             reads.cmd("HVALS").arg(self.keyspace.orders(&id));
         }
         let by_item: Vec<Vec<String>> = block_on(reads.query_async(&mut self.connection.clone()))?;
-        let records = by_item.iter().enumerate().flat_map(|(index, all)| all.iter().map(move |one| (index, one)));
-        records.map(|(index, record)| Ok((index, Record::decode(record)?.id))).collect()
+        let mut orders = Vec::new();
+        for (index, records) in by_item.iter().enumerate() {
+            for record in records {
+                orders.push((index, OrderRecord::decode(record)?.id));
+            }
+        }
+        Ok(orders)
     }
 
     fn delete(&self) -> Result<()> {
@@ -174,8 +189,8 @@ impl ScratchKeys {
         loop {
             let mut scan = cmd("SCAN");
             scan.arg(cursor).arg("MATCH").arg(self.keyspace.pattern()).arg("COUNT").arg(10_000);
-            let keys: Vec<String>;
-            (cursor, keys) = self.run::<(u64, _)>(&scan)?;
+            let (next_cursor, keys): (u64, Vec<String>) = self.run(&scan)?;
+            cursor = next_cursor;
             if !keys.is_empty() {
                 self.run::<()>(cmd("DEL").arg(keys))?;
             }

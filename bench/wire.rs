@@ -8,28 +8,28 @@ use memchr::memmem;
 const READ_BYTES: usize = 1024;
 const HEADERS_MAX: usize = 32;
 
-/// Builds one request: [`Request::start`], the path, [`Request::headers`], then [`Request::finish`].
-pub struct Request {
+/// Builds one request: [`RequestBuffer::start`], the path, [`RequestBuffer::headers`], then [`RequestBuffer::finish`].
+pub struct RequestBuffer {
     host: String,
-    head: Text,
-    /// Filled before [`Request::finish`], which needs its length.
-    pub body: Text,
+    head: TextBuffer,
+    /// Filled before [`RequestBuffer::finish`], which needs its length.
+    pub body: TextBuffer,
 }
 
-impl Request {
+impl RequestBuffer {
     pub fn new(host: &str) -> Self {
-        Self { host: host.to_owned(), head: Text::default(), body: Text::default() }
+        Self { host: host.to_owned(), head: TextBuffer::default(), body: TextBuffer::default() }
     }
 
     /// Returns the text to which the caller appends the path.
-    pub fn start(&mut self, method: &str) -> &mut Text {
+    pub fn start(&mut self, method: &str) -> &mut TextBuffer {
         self.head.0.clear();
         self.body.0.clear();
         self.head.push(method).push(" ")
     }
 
     /// Returns the text to which the caller may append further headers.
-    pub fn headers(&mut self, credential: Option<&str>) -> &mut Text {
+    pub fn headers(&mut self, credential: Option<&str>) -> &mut TextBuffer {
         self.head.push(" HTTP/1.1\r\nhost: ").push(&self.host).push("\r\n");
         if let Some(credential) = credential {
             self.head.push("authorization: Bearer ").push(credential).push("\r\n");
@@ -49,9 +49,9 @@ impl Request {
 
 /// Appends without `std::fmt`, whose cost per request would show in the results.
 #[derive(Default)]
-pub struct Text(Vec<u8>);
+pub struct TextBuffer(Vec<u8>);
 
-impl Text {
+impl TextBuffer {
     pub fn push(&mut self, text: &str) -> &mut Self {
         self.0.extend_from_slice(text.as_bytes());
         self
@@ -63,7 +63,10 @@ impl Text {
 
     /// Appends the lowest `DIGITS` hexadecimal digits.
     pub fn hex<const DIGITS: usize>(&mut self, bits: u64) -> &mut Self {
-        let digit = |place: usize| b"0123456789abcdef"[(bits >> (4 * (DIGITS - 1 - place))) as usize & 15];
+        let digit = |place: usize| {
+            let shift = 4 * (DIGITS - 1 - place);
+            b"0123456789abcdef"[(bits >> shift) as usize & 15]
+        };
         self.0.extend_from_slice(&std::array::from_fn::<u8, DIGITS, _>(digit));
         self
     }
@@ -73,7 +76,7 @@ impl Text {
     }
 }
 
-pub struct Answer<'a> {
+pub struct HttpAnswer<'a> {
     pub status: u16,
     pub replayed: bool,
     /// The server will close the connection after this answer.
@@ -81,22 +84,24 @@ pub struct Answer<'a> {
     pub body: &'a [u8],
 }
 
-impl Answer<'_> {
+impl HttpAnswer<'_> {
     /// The first string in the body after `marker`, such as `"id":"`.
     pub fn string_after(&self, marker: &memmem::Finder) -> Option<&str> {
-        let rest = &self.body[marker.find(self.body)? + marker.needle().len()..];
-        str::from_utf8(&rest[..memchr::memchr(b'"', rest)?]).ok()
+        let start = marker.find(self.body)? + marker.needle().len();
+        let rest = &self.body[start..];
+        let length = memchr::memchr(b'"', rest)?;
+        str::from_utf8(&rest[..length]).ok()
     }
 }
 
 /// Collects the bytes of one answer.
 #[derive(Default)]
-pub struct Inbox {
+pub struct AnswerBuffer {
     buffer: Vec<u8>,
     filled: usize,
 }
 
-impl Inbox {
+impl AnswerBuffer {
     pub fn clear(&mut self) {
         self.filled = 0;
     }
@@ -114,7 +119,7 @@ impl Inbox {
     }
 
     /// The answer, once all of it has arrived.
-    pub fn answer(&self) -> Result<Option<Answer<'_>>> {
+    pub fn answer(&self) -> Result<Option<HttpAnswer<'_>>> {
         let received = &self.buffer[..self.filled];
         let mut headers = [const { std::mem::MaybeUninit::uninit() }; HEADERS_MAX];
         let mut head = httparse::Response::new(&mut []);
@@ -123,7 +128,9 @@ impl Inbox {
         let httparse::Status::Complete(head_bytes) = parsed.context("the server's answer is not HTTP/1.1")? else {
             return Ok(None);
         };
-        let (mut length, mut replayed, mut closing) = (None, false, false);
+        let mut length = None;
+        let mut replayed = false;
+        let mut closing = false;
         for header in head.headers.iter() {
             if header.name.eq_ignore_ascii_case("content-length") {
                 length = str::from_utf8(header.value).ok().and_then(|digits| digits.parse::<u32>().ok());
@@ -133,11 +140,12 @@ impl Inbox {
                 closing = header.value.eq_ignore_ascii_case(b"close");
             }
         }
-        let (Some(status), Some(length)) = (head.code, length) else {
+        let status = head.code.context("the server's answer has no status")?;
+        let Some(length) = length else {
             bail!("the server's answer has no Content-Length; point the benchmark at hotrow itself");
         };
         let body = received[head_bytes..].get(..length as usize);
-        Ok(body.map(|body| Answer { status, replayed, closing, body }))
+        Ok(body.map(|body| HttpAnswer { status, replayed, closing, body }))
     }
 }
 
@@ -148,20 +156,20 @@ mod tests {
     #[test]
     fn an_answer_is_complete_at_its_last_byte() {
         let sent = b"HTTP/1.1 201 Created\r\nIdempotent-Replayed: true\r\nContent-Length: 11\r\n\r\n{\"id\":\"42\"}";
-        let mut inbox = Inbox::default();
+        let mut received = AnswerBuffer::default();
         for byte in sent {
-            assert!(inbox.answer().unwrap().is_none());
-            inbox.fill(&mut &[*byte][..]).unwrap();
+            assert!(received.answer().unwrap().is_none());
+            received.fill(&mut &[*byte][..]).unwrap();
         }
-        let answer = inbox.answer().unwrap().unwrap();
+        let answer = received.answer().unwrap().unwrap();
         assert_eq!((answer.status, answer.replayed), (201, true));
         assert_eq!(answer.string_after(&memmem::Finder::new("\"id\":\"")), Some("42"));
     }
 
     #[test]
     fn an_answer_of_unknown_length_is_an_error() {
-        let mut inbox = Inbox::default();
-        inbox.fill(&mut &b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"[..]).unwrap();
-        assert!(inbox.answer().is_err());
+        let mut received = AnswerBuffer::default();
+        received.fill(&mut &b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"[..]).unwrap();
+        assert!(received.answer().is_err());
     }
 }

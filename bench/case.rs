@@ -1,0 +1,155 @@
+//! What can be measured. A case is one workload, for one contender, at one number of connections.
+
+use std::fmt::{self, Display};
+
+use clap::ValueEnum;
+use serde::Serialize;
+
+use crate::peers::Peer::{self, Conditional, RedisLua, RedisStream, SkipLocked, Unguarded};
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+pub struct Case {
+    pub workload: Workload,
+    pub contender: Contender,
+    pub connections: usize,
+}
+
+impl Display for Case {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{} at {}, {}", name_of(&self.workload), self.connections, self.contender)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Contender {
+    Hotrow,
+    Peer(Peer),
+}
+
+impl Display for Contender {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Hotrow => formatter.write_str("hotrow"),
+            Self::Peer(peer) => formatter.write_str(&name_of(peer)),
+        }
+    }
+}
+
+impl Serialize for Contender {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// The value's name on the command line.
+pub fn name_of(value: &impl ValueEnum) -> String {
+    value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Workload {
+    /// One item with ample stock
+    HotRow,
+    /// The same at other connection counts
+    Curve,
+    /// The same at a set rate, by default half of hotrow's capacity
+    OpenLoop,
+    /// The same with 20% repeat clicks
+    RepeatClicks,
+    /// The same on 4 instances
+    FourInstances,
+    /// The same on 16 instances
+    SixteenInstances,
+    /// The same with 1,000 orders to a request
+    Bulk,
+    /// The same with 2,000,000 orders already stored
+    Aged,
+    /// 1,000 units, 20% repeat clicks, and the refusals after the last unit
+    Sale,
+    /// GET /healthz: the most that the HTTP server and the generator can do
+    Healthz,
+    /// New buyers for an item that is sold out
+    SoldOut,
+    /// Reads of an item's public view
+    PublicView,
+    /// 10,000 items, popular by Zipf's law
+    Zipf,
+    /// 10,000 items, equally popular
+    Uniform,
+    /// The latency of normal items during heavy load on a hot one
+    Isolation,
+    /// Orders that start as holds
+    Holds,
+    /// Holds placed with buyer tokens
+    Tokens,
+    /// Confirms of holds
+    Confirms,
+    /// 100,000 holds that expire at one instant
+    Expiry,
+    /// Moves of an item with 10,000 orders, idle and under load
+    MoveSmall,
+    /// The same with 1,000,000 orders
+    MoveLarge,
+    /// Bulk orders in an open loop at five times the rate that hotrow stores
+    Overload,
+    /// Memory over ten minutes on one item
+    Soak,
+    /// Memory over orders for 1,000,000 distinct items
+    MillionItems,
+}
+
+impl Workload {
+    /// Those that run unless others are named. Empty where the workload measures hotrow against itself.
+    pub fn peers(self) -> &'static [Peer] {
+        match self {
+            Self::HotRow => Peer::value_variants(),
+            Self::Curve => &[Conditional, SkipLocked, RedisLua, RedisStream],
+            Self::Sale => &[Unguarded, Conditional, RedisLua],
+            Self::OpenLoop | Self::Zipf | Self::Uniform => &[Conditional, RedisStream],
+            Self::Isolation => &[Conditional],
+            _ => &[],
+        }
+    }
+
+    pub fn suits(self, peer: Peer) -> bool {
+        // A row for every unit of ample stock for 10,000 items would take longer to write than the whole run.
+        let too_many_rows = peer == SkipLocked && matches!(self, Self::Zipf | Self::Uniform | Self::Isolation);
+        (!self.peers().is_empty() || self == Self::RepeatClicks) && !too_many_rows
+    }
+
+    /// The workload whose best pool size this one uses.
+    pub fn probed_as(self) -> Self {
+        if matches!(self, Self::Zipf | Self::Uniform) { self } else { Self::HotRow }
+    }
+
+    /// Its open loop's default rate, as a share of what hotrow sustains on one hot row.
+    pub fn share_of_capacity(self) -> Option<f64> {
+        match self {
+            Self::OpenLoop | Self::Isolation => Some(0.5),
+            // The item grows while it is copied, and more would soon far exceed its stated size.
+            Self::MoveSmall | Self::MoveLarge => Some(0.2),
+            _ => None,
+        }
+    }
+
+    pub fn instances(self) -> usize {
+        match self {
+            Self::FourInstances => 4,
+            Self::SixteenInstances => 16,
+            _ => 1,
+        }
+    }
+
+    pub fn has_callers_without_a_key(self) -> bool {
+        matches!(self, Self::PublicView | Self::Tokens)
+    }
+
+    pub fn is_optional(self) -> bool {
+        matches!(self, Self::Overload | Self::Soak | Self::MillionItems)
+    }
+
+    pub fn is_long(self) -> bool {
+        self.is_optional() || matches!(self, Self::Aged | Self::Expiry | Self::MoveSmall | Self::MoveLarge)
+    }
+}
