@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use clap::ValueEnum;
 use serde::Serialize;
 
-use crate::peers::Peer::{self, Conditional, RedisLua, RedisStream, SkipLocked, Unguarded};
+use crate::peers::Peer::{self, Conditional, RedisLua, RedisStream, Semaphore, SkipLocked, Unguarded};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 pub struct Case {
@@ -107,7 +107,7 @@ impl Workload {
             Self::Curve => &[Conditional, SkipLocked, RedisLua, RedisStream],
             Self::Sale => &[Unguarded, Conditional, RedisLua],
             Self::OpenLoop | Self::Zipf | Self::Uniform => &[Conditional, RedisStream],
-            Self::Isolation => &[Conditional],
+            Self::Isolation => &[Conditional, Semaphore],
             _ => &[],
         }
     }

@@ -13,13 +13,14 @@ use crate::blocking::block_on;
 use crate::case::name_of;
 use crate::database::scratch::Scratch;
 use crate::database::statements::{
-    ANALYZE_UNITS, INSERT_ITEMS, INSERT_UNITS, LIST_ORDERS, LIST_STOCK, LIST_UNITS, SCHEMA, SqlStatement,
+    ANALYZE_UNITS, INSERT_ITEMS, INSERT_PARTS, INSERT_UNITS, LIST_ORDERS, LIST_PARTS, LIST_STOCK, LIST_UNITS, SCHEMA,
+    SqlStatement,
 };
 use crate::database::{DatabaseUrl, SqlParam};
 use crate::items::ItemSet;
 use crate::load::HttpEndpoint;
 use crate::peers::redis::Keyspace;
-use crate::peers::{OrderRecord, Peer};
+use crate::peers::{OrderRecord, Peer, STOCK_PARTS};
 use crate::reconcile::{StockCount, StoredSales};
 use crate::terminal;
 
@@ -68,6 +69,16 @@ impl RunningPeer {
         };
         insert(&INSERT_ITEMS, ids.iter().map(|id| vec![SqlParam::Text(id), SqlParam::Integer(stock)]).collect())
             .await?;
+        if self.peer == Peer::SplitStock {
+            let mut rows = Vec::new();
+            for id in &ids {
+                for part in 0..STOCK_PARTS {
+                    let units = stock / STOCK_PARTS + i64::from(part < stock % STOCK_PARTS);
+                    rows.push(vec![SqlParam::Text(id), SqlParam::Integer(part), SqlParam::Integer(units)]);
+                }
+            }
+            insert(&INSERT_PARTS, rows).await?;
+        }
         if self.peer == Peer::SkipLocked {
             for id in &ids {
                 insert(
@@ -122,6 +133,7 @@ impl RunningContender for RunningPeer {
         let stock = match self.peer {
             Peer::RedisLua | Peer::RedisStream => self.keys()?.stock(items)?,
             Peer::SkipLocked => block_on(self.list(&LIST_UNITS, items))?,
+            Peer::SplitStock => block_on(self.list(&LIST_PARTS, items))?,
             _ => block_on(self.list(&LIST_STOCK, items))?,
         };
         let orders = match self.peer {
@@ -129,7 +141,7 @@ impl RunningContender for RunningPeer {
             _ => block_on(self.list(&LIST_ORDERS, items))?,
         };
         let mut counts = vec![StockCount::default(); items.count as usize];
-        stock.iter().for_each(|&(index, available)| counts[index].available = available);
+        stock.iter().for_each(|&(index, available)| counts[index].available += available);
         orders.iter().for_each(|&(index, _)| counts[index].taken += 1);
         Ok(StoredSales { items: counts, order_ids: Some(orders.iter().map(|&(_, id)| id as u64).collect()) })
     }

@@ -24,8 +24,6 @@ pub enum SqlDialect {
 pub enum SqlParam<'a> {
     Integer(i64),
     Text(&'a str),
-    /// Of an integer.
-    Null,
 }
 
 enum SqlCell {
@@ -52,7 +50,7 @@ impl SqlRow {
     }
 }
 
-/// The database undid a statement because of a duplicate key or a deadlock.
+/// The database undid a statement because of a duplicate key, a deadlock or the constraint on the stock.
 #[derive(Debug, thiserror::Error)]
 #[error("the statement conflicted with another")]
 pub struct SqlConflict;

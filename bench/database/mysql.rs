@@ -39,7 +39,6 @@ fn bind(param: &SqlParam) -> Value {
     match *param {
         SqlParam::Integer(integer) => integer.into(),
         SqlParam::Text(text) => text.into(),
-        SqlParam::Null => Value::NULL,
     }
 }
 

@@ -30,7 +30,9 @@ impl PostgresSession {
         match self.client.query(&self.prepared[statement.name], params).await {
             Ok(rows) => rows.iter().map(convert).collect(),
             Err(error) => match error.code() {
-                Some(&SqlState::UNIQUE_VIOLATION | &SqlState::T_R_DEADLOCK_DETECTED) => Err(SqlConflict.into()),
+                Some(&SqlState::UNIQUE_VIOLATION | &SqlState::CHECK_VIOLATION | &SqlState::T_R_DEADLOCK_DETECTED) => {
+                    Err(SqlConflict.into())
+                }
                 _ => Err(error.into()),
             },
         }
@@ -52,7 +54,6 @@ fn bind<'a>(param: &'a SqlParam) -> &'a (dyn ToSql + Sync) {
     match param {
         SqlParam::Integer(integer) => integer,
         SqlParam::Text(text) => text,
-        SqlParam::Null => &None::<i64>,
     }
 }
 
@@ -72,8 +73,7 @@ impl SqlSession for PostgresSession {
         for row in rows {
             for ((integers, texts), param) in columns.iter_mut().zip(row) {
                 match *param {
-                    SqlParam::Integer(integer) => integers.push(Some(integer)),
-                    SqlParam::Null => integers.push(None),
+                    SqlParam::Integer(integer) => integers.push(integer),
                     SqlParam::Text(text) => texts.push(text),
                 }
             }

@@ -15,6 +15,7 @@ use compact_str::CompactString;
 use serde::Serialize;
 
 use self::redis::{Keyspace, LockSeller, LuaSeller};
+pub use self::sql::STOCK_PARTS;
 use self::sql::{SqlSeller, Technique};
 use crate::database::{DatabaseUrl, SqlParam};
 use crate::items::PRICE;
@@ -37,6 +38,8 @@ pub enum Peer {
     Semaphore,
     /// One row per unit, taken with SKIP LOCKED
     SkipLocked,
+    /// The conditional statement, on stock that is split over 16 rows
+    SplitStock,
     /// A Redis lock around the SQL statement
     RedisLock,
     /// A Redis Lua script, with no SQL at all
@@ -64,7 +67,7 @@ impl Peer {
         match self {
             Self::RedisLua | Self::RedisStream => 1,
             Self::Semaphore => 2,
-            Self::SkipLocked => 16,
+            Self::SkipLocked | Self::SplitStock => 16,
             _ if many_items => 16,
             Self::RedisLock => 1,
             Self::Unguarded | Self::ForUpdate | Self::Optimistic | Self::Conditional => 4,
@@ -101,6 +104,7 @@ pub async fn serve(options: PeerOptions) -> Result<()> {
         Peer::Optimistic => Arc::new(sql(Technique::Optimistic).await?),
         Peer::Conditional => Arc::new(sql(Technique::Conditional).await?),
         Peer::SkipLocked => Arc::new(sql(Technique::SkipLocked).await?),
+        Peer::SplitStock => Arc::new(sql(Technique::SplitStock).await?),
         Peer::Semaphore => {
             let pool = database.pool(pool_size.max(SEMAPHORE_POOL_SIZE)).await?;
             Arc::new(SqlSeller::new(Technique::Conditional, pool, Some(pool_size)))

@@ -9,9 +9,14 @@ use async_trait::async_trait;
 use tokio::sync::Semaphore;
 
 use super::{OrderAttempt, OrderRecord, PerItem, SellOutcome, Seller};
-use crate::database::statements::{INSERT_ORDER, LOCK_ITEM, READ_ITEM, READ_UNITS, SELL, SELL_UNIT, SET_STOCK};
+use crate::database::statements::{
+    INSERT_ORDER, LOCK_ITEM, READ_ITEM, READ_PARTS, READ_UNITS, SELL, SELL_IF_UNCHANGED, SELL_PART, SELL_UNIT,
+    SET_STOCK,
+};
 use crate::database::{SqlConflict, SqlParam, SqlPool, SqlSession, borrow};
 
+/// The rows over which the `split-stock` peer spreads an item's stock.
+pub const STOCK_PARTS: i64 = 16;
 const RETRY_TIME_MAX: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -21,6 +26,7 @@ pub enum Technique {
     Optimistic,
     Conditional,
     SkipLocked,
+    SplitStock,
 }
 
 pub struct SqlSeller {
@@ -35,15 +41,16 @@ struct PeerItemState {
     permits: Option<Semaphore>,
     /// Once set, requests read before they write, so that the refusals after a sale take no lock.
     seen_sold_out: AtomicBool,
-    /// Spreads the `SKIP LOCKED` searches, which would all start at the same dead rows.
-    next_unit: AtomicI64,
+    /// Counts from 1, so that concurrent orders start at different units, or different parts of the stock.
+    next_row: AtomicI64,
 }
 
 /// The item's row, as read without a lock.
 #[derive(Clone, Copy)]
 struct ItemRead {
     available: i64,
-    version: i64,
+    /// The row's version, or where the stock is split, the number of its fullest part.
+    version_or_part: i64,
 }
 
 impl SqlSeller {
@@ -53,7 +60,7 @@ impl SqlSeller {
 
     fn state(&self, item: &str) -> std::sync::Arc<PeerItemState> {
         let permits = || self.permits.map(Semaphore::new);
-        self.items.get(item, || PeerItemState { permits: permits(), seen_sold_out: false.into(), next_unit: 1.into() })
+        self.items.get(item, || PeerItemState { permits: permits(), seen_sold_out: false.into(), next_row: 1.into() })
     }
 
     pub fn has_seen_sold_out(&self, item: &str) -> bool {
@@ -66,7 +73,11 @@ impl SqlSeller {
         session: &mut dyn SqlSession,
         attempt: &OrderAttempt<'_>,
     ) -> Result<ControlFlow<SellOutcome, ItemRead>> {
-        let statement = if self.technique == Technique::SkipLocked { &READ_UNITS } else { &READ_ITEM };
+        let statement = match self.technique {
+            Technique::SkipLocked => &READ_UNITS,
+            Technique::SplitStock => &READ_PARTS,
+            _ => &READ_ITEM,
+        };
         let rows = session.query(statement, &[SqlParam::Text(attempt.buyer), SqlParam::Text(attempt.item)]).await?;
         let row = rows.first().context("no such item")?;
         if !row.is_null(2) {
@@ -74,7 +85,7 @@ impl SqlSeller {
                 OrderRecord { id: row.integer(2)?, key: row.text(3)?.into(), created_micros: row.integer(4)? };
             return Ok(Break(SellOutcome::Earlier(earlier)));
         }
-        let seen = ItemRead { available: row.integer(0)?, version: row.integer(1)? };
+        let seen = ItemRead { available: row.integer(0)?, version_or_part: row.integer(1)? };
         Ok(if seen.available < 1 { Break(SellOutcome::SoldOut) } else { Continue(seen) })
     }
 
@@ -88,16 +99,18 @@ impl SqlSeller {
     ) -> Result<bool> {
         let (statement, last_param) = match (self.technique, seen) {
             (Technique::Unguarded, Some(seen)) => return transaction(session, attempt, Some(seen.available)).await,
-            (Technique::Optimistic, Some(seen)) => (&SELL, SqlParam::Integer(seen.version)),
+            (Technique::Optimistic, Some(seen)) => (&SELL_IF_UNCHANGED, Some(seen.version_or_part)),
             // These two cannot write before they have read.
             (Technique::Unguarded | Technique::Optimistic, None) => return Ok(false),
             (Technique::ForUpdate, _) => return transaction(session, attempt, None).await,
-            (Technique::Conditional, _) => (&SELL, SqlParam::Null),
-            (Technique::SkipLocked, None) => (&SELL_UNIT, SqlParam::Integer(item.next_unit.fetch_add(1, Relaxed))),
-            (Technique::SkipLocked, Some(_)) => (&SELL_UNIT, SqlParam::Integer(1)),
+            (Technique::Conditional, _) => (&SELL, None),
+            (Technique::SkipLocked, None) => (&SELL_UNIT, Some(item.next_row.fetch_add(1, Relaxed))),
+            (Technique::SkipLocked, Some(_)) => (&SELL_UNIT, Some(1)),
+            (Technique::SplitStock, None) => (&SELL_PART, Some(item.next_row.fetch_add(1, Relaxed) % STOCK_PARTS)),
+            (Technique::SplitStock, Some(seen)) => (&SELL_PART, Some(seen.version_or_part)),
         };
         let mut params = attempt.row();
-        params.push(last_param);
+        params.extend(last_param.map(SqlParam::Integer));
         Ok(!session.query(statement, &params).await?.is_empty())
     }
 }

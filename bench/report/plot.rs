@@ -14,7 +14,7 @@ const SIZE: (u32, u32) = (820, 440);
 const LEGEND_WIDTH: u32 = 150;
 const FONT: &str = "sans-serif";
 /// Paul Tol's muted scheme after a strong red for hotrow; the colour-blind can tell them apart.
-const COLOURS: [RGBColor; 10] = [
+const COLOURS: [RGBColor; 11] = [
     RGBColor(204, 51, 17),
     RGBColor(187, 187, 187),
     RGBColor(221, 204, 119),
@@ -22,6 +22,7 @@ const COLOURS: [RGBColor; 10] = [
     RGBColor(51, 34, 136),
     RGBColor(136, 204, 238),
     RGBColor(17, 119, 51),
+    RGBColor(136, 34, 85),
     RGBColor(204, 102, 119),
     RGBColor(170, 68, 153),
     RGBColor(68, 170, 153),

@@ -25,6 +25,14 @@ CREATE TABLE units (
     PRIMARY KEY (item, unit)
 ) ENGINE = InnoDB;
 
+-- An item's stock over several rows, for the split-stock peer.
+CREATE TABLE stock_parts (
+    item VARBINARY(255) NOT NULL,
+    part BIGINT NOT NULL,
+    available BIGINT NOT NULL,
+    PRIMARY KEY (item, part)
+) ENGINE = InnoDB;
+
 -- The hot row comes last, so that it is locked for the commit alone.
 CREATE PROCEDURE sell(
     new_id BIGINT, new_item VARBINARY(255), new_buyer VARBINARY(255), new_key VARBINARY(255),
@@ -36,6 +44,23 @@ BEGIN
     VALUES (new_id, new_item, new_buyer, new_key, price, created);
     UPDATE items SET available = available - 1, version = version + 1
     WHERE id = new_item AND available >= 1 AND version = COALESCE(expected_version, version);
+    IF ROW_COUNT() = 1 THEN
+        COMMIT;
+        SELECT new_id;
+    ELSE
+        ROLLBACK;
+    END IF;
+END;
+
+CREATE PROCEDURE sell_part(
+    new_id BIGINT, new_item VARBINARY(255), new_buyer VARBINARY(255), new_key VARBINARY(255),
+    price BIGINT, created BIGINT, chosen_part BIGINT)
+BEGIN
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
+    START TRANSACTION;
+    INSERT INTO orders (id, item, buyer, idempotency_key, unit_price, created_micros)
+    VALUES (new_id, new_item, new_buyer, new_key, price, created);
+    UPDATE stock_parts SET available = available - 1 WHERE item = new_item AND part = chosen_part AND available >= 1;
     IF ROW_COUNT() = 1 THEN
         COMMIT;
         SELECT new_id;

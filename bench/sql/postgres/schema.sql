@@ -1,7 +1,7 @@
 -- The peers' tables. No counter is indexed and pages have room, so the hot row's updates stay HOT.
 CREATE TABLE items (
     id text COLLATE "C" PRIMARY KEY,
-    available bigint NOT NULL,
+    available bigint NOT NULL CONSTRAINT items_in_stock CHECK (available >= 0),
     version bigint NOT NULL DEFAULT 0
 ) WITH (fillfactor = 50);
 
@@ -24,3 +24,11 @@ CREATE TABLE units (
     unit bigint NOT NULL,
     PRIMARY KEY (item, unit)
 );
+
+-- An item's stock over several rows, for the split-stock peer.
+CREATE TABLE stock_parts (
+    item text COLLATE "C" NOT NULL,
+    part bigint NOT NULL,
+    available bigint NOT NULL CONSTRAINT stock_parts_in_stock CHECK (available >= 0),
+    PRIMARY KEY (item, part)
+) WITH (fillfactor = 10);

@@ -1,10 +1,10 @@
--- Takes a unit and stores the order, in one statement that commits by itself. Returns a row if it did.
--- $1 to $6 are the order. $7 is the version that the item must still have, or null for any.
-WITH taken AS (
-    UPDATE items SET available = available - 1, version = version + 1
-    WHERE id = $2 AND available >= 1 AND version = COALESCE($7, version)
-    RETURNING id
+-- Stores the order and then takes a unit, in one statement that commits by itself. $1 to $6 are the order.
+-- The update needs the insert's result, so the hot row is locked for the update and the commit alone.
+-- The condition is the constraint on `available`: unlike a WHERE, it also undoes the insert.
+WITH placed AS (
+    INSERT INTO orders (id, item, buyer, idempotency_key, unit_price, created_micros)
+    VALUES ($1, $2, $3, $4, $5, $6)
+    RETURNING item
 )
-INSERT INTO orders (id, item, buyer, idempotency_key, unit_price, created_micros)
-SELECT $1, id, $3, $4, $5, $6 FROM taken
-RETURNING id
+UPDATE items SET available = available - 1 WHERE id = (SELECT item FROM placed)
+RETURNING available

@@ -1,0 +1,1 @@
+SELECT item, available FROM stock_parts
