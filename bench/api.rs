@@ -19,7 +19,7 @@ use crate::wire::{AnswerBuffer, RequestBuffer};
 const TIMEOUT: Duration = Duration::from_secs(60);
 const CREATING_CONNECTIONS: u32 = 64;
 /// Beyond this, listing the orders would take longer than placing them is worth.
-const LISTED_ORDERS_MAX: i64 = 5_000_000;
+pub const LISTED_ORDERS_MAX: i64 = 5_000_000;
 
 #[derive(Clone, Default)]
 pub struct ServiceKeys {
@@ -61,20 +61,28 @@ pub struct ApiClient {
 
 impl ApiClient {
     pub fn get(&self, path: &str) -> Result<String> {
+        self.call("GET", path, "")
+    }
+
+    fn call(&self, method: &str, path: &str, body: &str) -> Result<String> {
         let HttpEndpoint { address, host } = &self.endpoint;
         let mut stream =
             TcpStream::connect_timeout(address, TIMEOUT).with_context(|| format!("could not connect to {address}"))?;
         stream.set_read_timeout(Some(TIMEOUT))?;
         let mut request = RequestBuffer::new(host);
         let mut received = AnswerBuffer::default();
-        request.start("GET").push(path);
-        request.headers(Some(&self.keys.admin));
+        request.start(method).push(path);
+        let headers = request.headers(Some(&self.keys.admin));
+        if !body.is_empty() {
+            headers.push("idempotency-key: ").number(rand::random()).push("\r\n");
+        }
+        request.body.push(body);
         stream.write_all(request.finish())?;
         loop {
-            received.fill(&mut stream).with_context(|| format!("GET {path} got no answer"))?;
+            received.fill(&mut stream).with_context(|| format!("{method} {path} got no answer"))?;
             if let Some(answer) = received.answer()? {
                 let body = String::from_utf8_lossy(answer.body);
-                ensure!(answer.status == 200, "GET {path} answered {}: {body}", answer.status);
+                ensure!(matches!(answer.status, 200 | 201), "{method} {path} answered {}: {body}", answer.status);
                 return Ok(body.into_owned());
             }
         }
@@ -110,17 +118,32 @@ impl ApiClient {
         self.get_json(&format!("/v1/items/{}", items.id(0)))
     }
 
-    pub fn stored_sales(&self, items: &ItemSet) -> Result<StoredSales> {
-        if items.count > 1 {
-            let mut counts = vec![StockCount::default(); items.count as usize];
-            self.list("/v1/items", |item: ItemCounters| {
-                if let Some(index) = items.index_of(&item.id) {
-                    counts[index] = item.stock_count();
-                }
-                Ok(())
-            })?;
-            return Ok(StoredSales { items: counts, order_ids: None });
+    /// Adds or removes stock, so that the first of the items has `items.stock` units on sale.
+    pub fn restock(&self, items: &ItemSet) -> Result<()> {
+        let delta = items.stock as i64 - self.item(items)?.available;
+        if delta != 0 {
+            self.call("POST", &format!("/v1/items/{}/adjustments", items.id(0)), &format!(r#"{{"delta":{delta}}}"#))?;
         }
+        Ok(())
+    }
+
+    /// Each item's counters, by its index.
+    pub fn stock_counts(&self, items: &ItemSet) -> Result<Vec<StockCount>> {
+        if items.count == 1 {
+            return Ok(vec![self.item(items)?.stock_count()]);
+        }
+        let mut counts = vec![StockCount::default(); items.count as usize];
+        self.list("/v1/items", |item: ItemCounters| {
+            if let Some(index) = items.index_of(&item.id) {
+                counts[index] = item.stock_count();
+            }
+            Ok(())
+        })?;
+        Ok(counts)
+    }
+
+    /// For the first of the items.
+    pub fn stored_sales(&self, items: &ItemSet) -> Result<StoredSales> {
         let counters = self.item(items)?.stock_count();
         if counters.taken > LISTED_ORDERS_MAX {
             return Ok(StoredSales { items: vec![counters], order_ids: None });

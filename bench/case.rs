@@ -23,6 +23,8 @@ impl Display for Case {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Contender {
     Hotrow,
+    /// Another build of hotrow.
+    Baseline,
     Peer(Peer),
 }
 
@@ -30,6 +32,7 @@ impl Display for Contender {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Hotrow => formatter.write_str("hotrow"),
+            Self::Baseline => formatter.write_str("baseline"),
             Self::Peer(peer) => formatter.write_str(&name_of(peer)),
         }
     }
@@ -59,6 +62,8 @@ pub enum Workload {
     RepeatClicks,
     /// The same on 4 instances
     FourInstances,
+    /// The same on 4 instances, with 2% repeat clicks
+    FourInstancesRepeats,
     /// The same on 16 instances
     SixteenInstances,
     /// The same with 1,000 orders to a request
@@ -67,10 +72,14 @@ pub enum Workload {
     Aged,
     /// 1,000 units, 20% repeat clicks, and the refusals after the last unit
     Sale,
+    /// 300,000 units sell out on 2 instances, with 10% repeat clicks and 1,000,000 earlier orders
+    RealSale,
     /// GET /healthz: the most that the HTTP server and the generator can do
     Healthz,
     /// New buyers for an item that is sold out
     SoldOut,
+    /// The same after 2,000,000 buyers
+    SoldOutAged,
     /// Reads of an item's public view
     PublicView,
     /// 10,000 items, popular by Zipf's law
@@ -99,6 +108,13 @@ pub enum Workload {
     MillionItems,
 }
 
+/// The orders that a workload needs to be stored before its first trial.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum HistoryKind {
+    SameItem,
+    OtherItems,
+}
+
 impl Workload {
     /// Those that run unless others are named. Empty where the workload measures hotrow against itself.
     pub fn peers(self) -> &'static [Peer] {
@@ -106,6 +122,7 @@ impl Workload {
             Self::HotRow => Peer::value_variants(),
             Self::Curve => &[Conditional, SkipLocked, RedisLua, RedisStream],
             Self::Sale => &[Unguarded, Conditional, RedisLua],
+            Self::RealSale => &[RedisLua, RedisStream],
             Self::OpenLoop | Self::Zipf | Self::Uniform => &[Conditional, RedisStream],
             Self::Isolation => &[Conditional, Semaphore],
             _ => &[],
@@ -113,6 +130,9 @@ impl Workload {
     }
 
     pub fn suits(self, peer: Peer) -> bool {
+        if self == Self::RealSale {
+            return self.peers().contains(&peer);
+        }
         // A row for every unit of ample stock for 10,000 items would take longer to write than the whole run.
         let too_many_rows = peer == SkipLocked && matches!(self, Self::Zipf | Self::Uniform | Self::Isolation);
         (!self.peers().is_empty() || self == Self::RepeatClicks) && !too_many_rows
@@ -135,9 +155,18 @@ impl Workload {
 
     pub fn instances(self) -> usize {
         match self {
-            Self::FourInstances => 4,
+            Self::RealSale => 2,
+            Self::FourInstances | Self::FourInstancesRepeats => 4,
             Self::SixteenInstances => 16,
             _ => 1,
+        }
+    }
+
+    pub fn history(self) -> Option<HistoryKind> {
+        match self {
+            Self::Aged | Self::SoldOutAged => Some(HistoryKind::SameItem),
+            Self::RealSale => Some(HistoryKind::OtherItems),
+            _ => None,
         }
     }
 
@@ -150,6 +179,6 @@ impl Workload {
     }
 
     pub fn is_long(self) -> bool {
-        self.is_optional() || matches!(self, Self::Aged | Self::Expiry | Self::MoveSmall | Self::MoveLarge)
+        self.is_optional() || matches!(self, Self::Expiry | Self::MoveSmall | Self::MoveLarge)
     }
 }

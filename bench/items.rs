@@ -16,6 +16,9 @@ pub struct ItemSet {
     pub prefix: String,
     #[serde(skip)]
     pub count: u32,
+    /// Orders with ids up to this one are older than `stock`, and are left out of the reconciliation.
+    #[serde(skip)]
+    pub last_earlier_order: u64,
     pub stock: u64,
     pub price: i64,
     pub currency: &'static str,
@@ -33,6 +36,7 @@ impl ItemSet {
         Self {
             prefix: prefix.to_owned(),
             count: 1,
+            last_earlier_order: 0,
             stock,
             price: PRICE,
             currency: CURRENCY,

@@ -3,6 +3,7 @@
 //! A module imports only from those above it in this list:
 //!
 //! - [`blocking`], [`terminal`] and [`wire`] wait for futures, show progress, and write and parse HTTP.
+//! - [`cpu`] reads the CPU time of processes.
 //! - [`items`] describes what is on sale, and [`database`] talks to PostgreSQL and MySQL.
 //! - [`load`] generates requests and counts their answers.
 //! - [`reconcile`] compares those answers with what was stored.
@@ -21,6 +22,7 @@ mod blocking;
 mod case;
 mod compare;
 mod contenders;
+mod cpu;
 mod database;
 mod items;
 mod load;

@@ -33,6 +33,9 @@ pub enum Figure {
     MemoryAfterFirstTenthMb,
     MemoryHalfWayMb,
     MemoryAtEndMb,
+    EarlierOrders,
+    SellOutSeconds,
+    NewWalSegments,
 }
 
 impl Figure {
@@ -55,6 +58,9 @@ impl Figure {
             Self::MemoryAfterFirstTenthMb => "Memory after the first tenth, MB",
             Self::MemoryHalfWayMb => "Memory half way, MB",
             Self::MemoryAtEndMb => "Memory at the end, MB",
+            Self::EarlierOrders => "Orders stored before the trial",
+            Self::SellOutSeconds => "Seconds until sold out",
+            Self::NewWalSegments => "WAL segments created, in the trials that ran out of them",
         }
     }
 }
@@ -66,6 +72,10 @@ pub struct Sample {
     pub per_second: f64,
     pub latency: Percentiles,
     pub outcomes: OutcomeCounts,
+    /// CPU time for each of those, in the contender's own processes.
+    pub service_cpu_micros: Option<f64>,
+    /// The same in its database server and Redis.
+    pub stores_cpu_micros: Option<f64>,
     pub peak_memory_mb: Option<f64>,
     pub figures: BTreeMap<Figure, f64>,
     /// These cover the warm-up too.
@@ -83,6 +93,8 @@ impl Sample {
             per_second: tally.per_second(),
             latency: tally.latency(),
             outcomes: tally.outcomes.clone(),
+            service_cpu_micros: tally.micros_per_answer(tally.cpu.service),
+            stores_cpu_micros: tally.micros_per_answer(tally.cpu.stores),
             ..Self::default()
         };
         if tally.outcomes.decided() == 0 {
@@ -96,6 +108,10 @@ impl Sample {
         for code in outcomes.errors.keys().filter(|code| !OVERLOAD_CODES.contains(&code.as_str())) {
             self.add_fault(format!("requests failed with {code}"));
         }
+    }
+
+    pub fn cpu_micros(&self) -> Option<f64> {
+        Some(self.service_cpu_micros? + self.stores_cpu_micros?)
     }
 
     pub fn set(&mut self, figure: Figure, value: f64) {
@@ -136,7 +152,11 @@ impl Sample {
 
     pub fn headline(&self) -> String {
         let faults: String = self.faults().iter().map(|fault| format!("; {fault}")).collect();
-        format!("{}/s, p99 {} ms{faults}", number(self.per_second), number(self.latency.p99_ms))
+        let cpu = match self.cpu_micros() {
+            Some(micros) => format!(", {} µs of CPU each", number(micros)),
+            None => String::new(),
+        };
+        format!("{}/s, p99 {} ms{cpu}{faults}", number(self.per_second), number(self.latency.p99_ms))
     }
 }
 

@@ -3,40 +3,35 @@
 
 mod options;
 mod probe;
+mod runner;
 mod servers;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 pub use self::options::CompareOptions;
 use self::probe::Probes;
-use crate::case::{Case, Contender, Workload};
-use crate::contenders::RunningContender;
-use crate::contenders::hotrow::{Hotrow, HotrowSetup};
-use crate::contenders::peer::RunningPeer;
-use crate::peers::Peer;
+use self::runner::TrialRunner;
+use crate::case::Case;
+use crate::contenders::hotrow;
 use crate::report::{RunResults, targets};
-use crate::sample::{Figure, Sample};
 use crate::terminal;
-use crate::workloads::{self, Trial, TrialSpec};
 
 pub fn run(options: &CompareOptions) -> Result<RunResults> {
     let cases = options.cases()?;
     let mut report = RunResults::new(options.threads);
     servers::describe(options, &mut report)?;
-    describe_method(options, &mut report);
+    describe_method(options, &mut report)?;
 
-    let mut schedule = cases.clone();
-    for _ in 1..options.repeats.get() {
-        schedule.extend(cases.iter().filter(|case| is_worth_repeating(case)));
-    }
+    let schedule = schedule(options, &cases);
+    let mut runner = TrialRunner::new(options)?;
     let mut probes = Probes::new(options);
     let count = schedule.len();
     for (number, case) in (1..).zip(schedule) {
         let mut pool_size = None;
-        let sample = probes.prepare(case).and_then(|spec| {
+        let sample = probes.prepare(&mut runner, case).and_then(|spec| {
             pool_size = spec.pool_size;
             terminal::show_trial(format!("[{number}/{count}] {case}"));
-            try_once(options, &spec)
+            runner.try_once(&spec)
         });
         terminal::check_interrupt()?;
         let outcome = match &sample {
@@ -53,51 +48,33 @@ pub fn run(options: &CompareOptions) -> Result<RunResults> {
     Ok(report)
 }
 
-/// The long workloads run once, and so do the points of the curve that only the plots use.
-fn is_worth_repeating(case: &Case) -> bool {
-    let is_only_plotted = case.workload == Workload::Curve && !targets::uses(case);
-    !case.workload.is_long() && !is_only_plotted
+/// Every other round runs backwards, so that no contender always follows the same one.
+fn schedule(options: &CompareOptions, cases: &[Case]) -> Vec<Case> {
+    let mut schedule = cases.to_vec();
+    let mut round: Vec<Case> = cases.iter().copied().filter(|case| options.is_worth_repeating(case)).collect();
+    for _ in 1..options.trials.get() {
+        round.reverse();
+        schedule.extend(&round);
+    }
+    schedule
 }
 
-fn describe_method(options: &CompareOptions, report: &mut RunResults) {
-    let duration = options.duration;
-    let repeats = options.repeats;
+fn describe_method(options: &CompareOptions, report: &mut RunResults) -> Result<()> {
     let brief = if options.brief { "; brief, so the figures mean nothing" } else { "" };
-    report.note("Trials", format!("{duration:?} after a warm-up, up to {repeats} of each case{brief}"));
+    report.note(
+        "Trials",
+        format!("{:?} after a warm-up, up to {} of each case{brief}", options.duration, options.trials),
+    );
+    if options.prepare_wal {
+        report.note("WAL", "allocated up to min_wal_size, with a checkpoint before each trial");
+    }
+    if let Some(build) = &options.baseline {
+        report.note("Baseline", format!("{} in {}", hotrow::version_of(build)?, build.display()));
+    }
     for (setting, value) in [("pool_size", options.hotrow_pool_size), ("queue.width", options.hotrow_width)] {
         if let Some(value) = value {
             report.note(&format!("hotrow's {setting}"), value);
         }
     }
-}
-
-fn try_once(options: &CompareOptions, spec: &TrialSpec) -> Result<Sample> {
-    let Case { workload, contender, connections } = spec.case;
-    let running: Box<dyn RunningContender> = match contender {
-        Contender::Hotrow => {
-            let setup = HotrowSetup {
-                instances: workload.instances(),
-                pool_size: options.hotrow_pool_size,
-                width: options.hotrow_width,
-                lift_rate_limits: workload.has_callers_without_a_key(),
-            };
-            Box::new(Hotrow::start(&options.database, &setup)?)
-        }
-        Contender::Peer(peer) => {
-            let pool_size = spec.pool_size.context("a peer needs a pool size")?;
-            Box::new(RunningPeer::start(peer, pool_size, &options.database, options.redis.as_deref())?)
-        }
-    };
-    let mut sample = workloads::run(&Trial { spec, running: &*running })?;
-    sample.peak_memory_mb = running.peak_memory_mb();
-    if let Some(rate) = spec.rate {
-        sample.set(Figure::OfferedPerSecond, rate);
-    }
-    if contender == Contender::Peer(Peer::Unguarded) {
-        sample.expect_overselling(workload == Workload::HotRow && connections > 1);
-    }
-    if !sample.faults().is_empty() {
-        terminal::log(&format!("{contender}'s log ends:\n{}", running.log()));
-    }
-    Ok(sample)
+    Ok(())
 }

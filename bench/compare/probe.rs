@@ -1,10 +1,11 @@
 //! Short trials ahead of the real ones: for each peer's best pool size, and for hotrow's capacity.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{CompareOptions, try_once};
+use super::{CompareOptions, TrialRunner};
 use crate::case::{Case, Contender, Workload};
 use crate::peers::Peer;
 use crate::report::ProbeResult;
@@ -13,6 +14,7 @@ use crate::workloads::TrialSpec;
 
 /// Within the 100 connections that PostgreSQL allows by default.
 const POOL_SIZE_MAX: usize = 64;
+const PROBE_DURATION_MAX: Duration = Duration::from_secs(1);
 
 pub struct Probes<'a> {
     options: &'a CompareOptions,
@@ -24,32 +26,38 @@ impl<'a> Probes<'a> {
         Self { options, tried: Vec::new() }
     }
 
-    pub fn prepare(&mut self, case: Case) -> Result<TrialSpec> {
+    pub fn prepare(&mut self, runner: &mut TrialRunner, case: Case) -> Result<TrialSpec> {
         let pool_size = match case.contender {
-            Contender::Hotrow => None,
-            Contender::Peer(peer) => Some(self.pool_size(peer, case.workload.probed_as())?),
+            Contender::Hotrow | Contender::Baseline => None,
+            Contender::Peer(peer) => Some(self.pool_size(runner, peer, case.workload.probed_as())?),
         };
         let rate = match (case.workload.share_of_capacity(), self.options.rate) {
             (None, _) => None,
             (Some(_), Some(rate)) => Some(rate.get().into()),
-            (Some(share), None) => Some(share * self.per_second(Workload::HotRow, Contender::Hotrow, None)?),
+            (Some(share), None) => Some(share * self.per_second(runner, Workload::HotRow, Contender::Hotrow, None)?),
         };
         Ok(TrialSpec { pool_size, rate, ..self.options.spec(case) })
     }
 
-    fn pool_size(&mut self, peer: Peer, workload: Workload) -> Result<usize> {
+    fn pool_size(&mut self, runner: &mut TrialRunner, peer: Peer, workload: Workload) -> Result<usize> {
         let guess = peer.pool_size_guess(workload != Workload::HotRow);
-        match self.options.pools.iter().rfind(|(named, _)| *named == peer) {
-            Some((_, size)) => Ok(size.get()),
+        match self.options.pool_size(peer, workload) {
+            Some(size) => Ok(size),
             None if self.options.brief => Ok(guess),
             None => best_pool_size(guess, peer.pool_size_min(), |size| {
-                self.per_second(workload, Contender::Peer(peer), Some(size))
+                self.per_second(runner, workload, Contender::Peer(peer), Some(size))
             }),
         }
     }
 
     /// Tries each combination once in a run, so that all of a case's trials get the same answer.
-    fn per_second(&mut self, workload: Workload, contender: Contender, pool_size: Option<usize>) -> Result<f64> {
+    fn per_second(
+        &mut self,
+        runner: &mut TrialRunner,
+        workload: Workload,
+        contender: Contender,
+        pool_size: Option<usize>,
+    ) -> Result<f64> {
         let case = Case { workload, contender, connections: self.options.connections.get() };
         if let Some(probe) = self.tried.iter().find(|probe| probe.case == case && probe.pool_size == pool_size) {
             return Ok(probe.per_second);
@@ -59,8 +67,9 @@ impl<'a> Probes<'a> {
             None => format!("probe of {case}"),
         };
         terminal::show_trial(name.clone());
-        let spec = TrialSpec { pool_size, duration: self.options.duration / 3, ..self.options.spec(case) };
-        let sample = try_once(self.options, &spec).context(name.clone())?;
+        let duration = PROBE_DURATION_MAX.min(self.options.duration / 3);
+        let spec = TrialSpec { pool_size, duration, ..self.options.spec(case) };
+        let sample = runner.try_once(&spec).context(name.clone())?;
         ensure!(sample.faults().is_empty(), "{name}: {}", sample.faults().join("; "));
         terminal::log(&format!("{name}: {}", sample.headline()));
         self.tried.push(ProbeResult { case, pool_size, per_second: sample.per_second });

@@ -1,4 +1,4 @@
-//! Records the servers' versions and settings, and refuses a Redis that is less durable than SQL.
+//! Finds the servers' processes, records their versions and settings, and refuses a Redis that is less durable than SQL.
 
 use std::collections::BTreeMap;
 
@@ -7,10 +7,43 @@ use redis::{InfoDict, cmd};
 
 use super::CompareOptions;
 use crate::blocking::block_on;
+use crate::case::Contender;
+use crate::cpu::ProcessTree;
 use crate::database::statements::SETTINGS;
 use crate::database::{DatabaseUrl, SqlDialect};
+use crate::peers::Peer;
 use crate::peers::redis::Keyspace;
 use crate::report::RunResults;
+
+const POSTGRES_PORT: u16 = 5432;
+const MYSQL_PORT: u16 = 3306;
+const REDIS_PORT: u16 = 6379;
+
+/// Each is missing unless it runs on this machine.
+pub struct ServerProcesses {
+    database: Option<ProcessTree>,
+    redis: Option<ProcessTree>,
+}
+
+impl ServerProcesses {
+    pub fn find(options: &CompareOptions) -> Self {
+        let database_port = if options.database.dialect == SqlDialect::Postgres { POSTGRES_PORT } else { MYSQL_PORT };
+        let redis_url = options.redis.as_ref().and_then(|url| url.parse().ok());
+        Self {
+            database: ProcessTree::serving(&options.database.url, database_port),
+            redis: redis_url.and_then(|url| ProcessTree::serving(&url, REDIS_PORT)),
+        }
+    }
+
+    /// All or nothing, because the CPU time of only some would pass for that of all.
+    pub fn used_by(&self, contender: Contender) -> Option<Vec<ProcessTree>> {
+        match contender {
+            Contender::Peer(Peer::RedisLua) => Some(vec![self.redis?]),
+            Contender::Peer(peer) if peer.needs_redis() => Some(vec![self.database?, self.redis?]),
+            _ => Some(vec![self.database?]),
+        }
+    }
+}
 
 pub fn describe(options: &CompareOptions, report: &mut RunResults) -> Result<()> {
     let engine = if options.database.dialect == SqlDialect::Postgres { "PostgreSQL" } else { "MySQL or MariaDB" };

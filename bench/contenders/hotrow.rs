@@ -2,27 +2,32 @@
 
 use std::io::Write;
 use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use tempfile::NamedTempFile;
 use toml::{Table, toml};
 
-use super::process::{Process, free_endpoint, sibling};
-use super::{RunningContender, random_secret};
-use crate::api::{ApiClient, ServiceKeys};
+use super::process::{Process, free_endpoint, program};
+use super::{RunningContender, ScratchData, random_secret};
+use crate::api::{ApiClient, LISTED_ORDERS_MAX, ServiceKeys};
 use crate::blocking::block_on;
-use crate::database::DatabaseUrl;
+use crate::database::SqlParam;
 use crate::database::scratch::Scratch;
-use crate::database::statements::LIST_HOTROW_ORDERS;
+use crate::database::statements::{LIST_HOTROW_ITEM_ORDERS, LIST_HOTROW_ORDERS};
 use crate::items::ItemSet;
 use crate::load::{HttpEndpoint, LoadPace};
 use crate::reconcile::StoredSales;
 use crate::terminal;
 
 /// What differs from hotrow's default configuration.
+#[derive(Default)]
 pub struct HotrowSetup {
+    /// The folder of another build's programs.
+    pub build: Option<PathBuf>,
     pub instances: usize,
     pub pool_size: Option<NonZeroUsize>,
     pub width: Option<NonZeroUsize>,
@@ -40,8 +45,9 @@ pub struct Hotrow {
     pub api: ApiClient,
     pub token_secret: String,
     instances: Vec<HotrowInstance>,
-    /// Last, so that they are dropped after the processes that use them.
-    stores: [(&'static str, Scratch); 2],
+    build: Option<PathBuf>,
+    /// Last, so that it is dropped after the processes that use it.
+    data: Rc<ScratchData>,
 }
 
 /// The migrator's report on one item.
@@ -54,8 +60,16 @@ pub struct MoveFigures {
     pub peak_memory_mb: Option<f64>,
 }
 
+/// What the `hotrow` in this folder says of itself.
+pub fn version_of(build: &Path) -> Result<String> {
+    let output = program(Some(build), "hotrow")?.arg("--version").output();
+    let output = output.with_context(|| format!("could not run the hotrow in {}", build.display()))?;
+    ensure!(output.status.success(), "the hotrow in {} failed: {}", build.display(), output.status);
+    Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
 impl Hotrow {
-    pub fn start(server: &DatabaseUrl, setup: &HotrowSetup) -> Result<Self> {
+    pub fn start(data: Rc<ScratchData>, setup: &HotrowSetup) -> Result<Self> {
         let mut hotrow = Self {
             api: ApiClient {
                 endpoint: free_endpoint()?,
@@ -63,7 +77,8 @@ impl Hotrow {
             },
             token_secret: random_secret(),
             instances: Vec::new(),
-            stores: [("normal", Scratch::create(server)?), ("hot", Scratch::create(server)?)],
+            build: setup.build.clone(),
+            data,
         };
         for index in 0..setup.instances {
             let endpoint = if index == 0 { hotrow.api.endpoint.clone() } else { free_endpoint()? };
@@ -83,7 +98,7 @@ impl Hotrow {
             }
             ((*name).to_owned(), toml::Value::Table(store))
         };
-        let stores: Table = self.stores.iter().map(store).collect();
+        let stores: Table = self.data.stores.iter().map(store).collect();
         let mut config = toml! {
             listen = (endpoint.address.to_string())
             stores = (stores)
@@ -100,8 +115,8 @@ impl Hotrow {
         config
     }
 
-    fn command(&self, program: &str, config: &NamedTempFile) -> Result<Command> {
-        let mut command = sibling(program)?;
+    fn command(&self, name: &str, config: &NamedTempFile) -> Result<Command> {
+        let mut command = program(self.build.as_deref(), name)?;
         command.arg("--config").arg(config.path());
         command.env("HOTROW_ADMIN_KEY", &self.api.keys.admin).env("HOTROW_API_KEY", &self.api.keys.api);
         command.env("HOTROW_TOKEN_SECRET", &self.token_secret);
@@ -142,24 +157,30 @@ impl RunningContender for Hotrow {
         self.api.create(items)
     }
 
+    /// The counters come from the API. The orders come from SQL, which is much quicker than paging through them.
     fn stored_sales(&self, items: &ItemSet) -> Result<StoredSales> {
-        let stored_sales = self.api.stored_sales(items)?;
-        if items.count == 1 {
-            return Ok(stored_sales);
-        }
-        let store = items.store.as_deref().unwrap_or("normal");
-        let (_, scratch) = self.stores.iter().find(|(name, _)| *name == store).context("no such store")?;
-        let rows = block_on(async { scratch.database.connect().await?.query(&LIST_HOTROW_ORDERS, &[]).await })?;
+        let mut counts = self.api.stock_counts(items)?;
+        let store = self.data.store(items.store.as_deref().unwrap_or("normal"))?;
+        let mut session = block_on(store.database.connect())?;
+        let rows = if let [count] = &mut counts[..] {
+            // The counters can stand in for the orders only if none is from an earlier trial.
+            if count.taken > LISTED_ORDERS_MAX && items.last_earlier_order == 0 {
+                return Ok(StoredSales { items: counts, order_ids: None });
+            }
+            let id = items.id(0);
+            let params = [SqlParam::Text(&id), SqlParam::Integer(items.last_earlier_order as i64)];
+            let rows = block_on(session.query(&LIST_HOTROW_ITEM_ORDERS, &params))?;
+            count.taken = rows.iter().map(|row| row.integer(1)).sum::<Result<i64>>()?;
+            rows
+        } else {
+            block_on(session.query(&LIST_HOTROW_ORDERS, &[]))?
+        };
         let ids = rows.iter().map(|row| Ok(row.integer(0)? as u64)).collect::<Result<_>>()?;
-        Ok(StoredSales { order_ids: Some(ids), ..stored_sales })
+        Ok(StoredSales { items: counts, order_ids: Some(ids) })
     }
 
-    fn peak_memory_mb(&self) -> Option<f64> {
-        self.instances.iter().filter_map(|instance| instance.process.peak_memory_mb()).reduce(f64::max)
-    }
-
-    fn log(&self) -> String {
-        self.instances.iter().map(|instance| instance.process.log()).collect::<Vec<_>>().join("\n")
+    fn processes(&self) -> Vec<&Process> {
+        self.instances.iter().map(|instance| &instance.process).collect()
     }
 
     fn hotrow(&self) -> Result<&Hotrow> {

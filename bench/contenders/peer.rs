@@ -1,64 +1,100 @@
 //! A peer under test. The harness stocks it and reads its orders directly in the database.
 
 use std::process::Command;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use redis::aio::MultiplexedConnection;
-use redis::{cmd, pipe};
+use anyhow::Result;
+use jiff::Timestamp;
 
 use super::process::{Process, free_endpoint};
-use super::{RunningContender, random_secret};
+use super::{RunningContender, ScratchData, random_secret};
 use crate::blocking::block_on;
 use crate::case::name_of;
-use crate::database::scratch::Scratch;
 use crate::database::statements::{
-    ANALYZE_UNITS, INSERT_ITEMS, INSERT_PARTS, INSERT_UNITS, LIST_ORDERS, LIST_PARTS, LIST_STOCK, LIST_UNITS, SCHEMA,
-    SqlStatement,
+    ANALYZE_UNITS, INSERT_ITEMS, INSERT_ORDERS, INSERT_PARTS, INSERT_UNITS, LIST_ORDERS, LIST_PARTS, LIST_STOCK,
+    LIST_UNITS, SqlStatement,
 };
 use crate::database::{DatabaseUrl, SqlParam};
 use crate::items::ItemSet;
 use crate::load::HttpEndpoint;
-use crate::peers::redis::Keyspace;
-use crate::peers::{OrderRecord, Peer, STOCK_PARTS};
+use crate::load::traffic::{write_buyer, write_key};
+use crate::peers::{OrderAttempt, OrderRecord, Peer, PeerIds, STOCK_PARTS};
 use crate::reconcile::{StockCount, StoredSales};
 use crate::terminal;
+use crate::wire::TextBuffer;
 
 const ROWS_PER_INSERT: usize = 20_000;
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(120);
 
+pub struct PeerSetup<'a> {
+    pub peer: Peer,
+    pub instances: usize,
+    /// Of each instance.
+    pub pool_size: usize,
+    pub redis: Option<&'a str>,
+}
+
 pub struct RunningPeer {
     peer: Peer,
-    endpoint: HttpEndpoint,
     api_key: String,
-    process: Process,
-    // Last, so that they are dropped after the process that uses them.
-    keys: Option<ScratchKeys>,
-    tables: Scratch,
+    database: DatabaseUrl,
+    endpoints: Vec<HttpEndpoint>,
+    processes: Vec<Process>,
+    /// Last, so that it is dropped after the processes that use it.
+    data: Rc<ScratchData>,
 }
 
 impl RunningPeer {
-    pub fn start(peer: Peer, pool_size: usize, server: &DatabaseUrl, redis: Option<&str>) -> Result<Self> {
-        let tables = Scratch::create(server)?;
-        block_on(async { tables.database.connect().await?.script(SCHEMA.text(server.dialect)).await })?;
-        let redis = redis.filter(|_| peer.needs_redis());
-        let keys = redis.map(|url| ScratchKeys::open(url, &tables.name)).transpose()?;
-        let endpoint = free_endpoint()?;
+    pub fn start(data: Rc<ScratchData>, setup: &PeerSetup) -> Result<Self> {
+        let tables = data.store("normal")?;
         let api_key = random_secret();
-
-        let mut command = Command::new(std::env::current_exe()?);
-        command.args(["peer", &name_of(&peer), "--listen", &endpoint.host, "--keyspace", &tables.name]);
-        command.args(["--pool-size", &pool_size.to_string()]).env("HOTROW_API_KEY", &api_key);
-        command.env("PEER_DATABASE", tables.database.url.as_str()).envs(redis.map(|url| ("PEER_REDIS", url)));
-        Ok(Self { peer, process: Process::serve(&mut command, &endpoint)?, endpoint, api_key, keys, tables })
+        let mut endpoints = Vec::new();
+        let mut processes = Vec::new();
+        for instance in 0..setup.instances {
+            let endpoint = free_endpoint()?;
+            let mut command = Command::new(std::env::current_exe()?);
+            command.args(["peer", &name_of(&setup.peer), "--listen", &endpoint.host, "--keyspace", &tables.name]);
+            command.args(["--pool-size", &setup.pool_size.to_string(), "--instance", &instance.to_string()]);
+            command.env("HOTROW_API_KEY", &api_key).env("PEER_DATABASE", tables.database.url.as_str());
+            if let Some(url) = setup.redis {
+                command.env("PEER_REDIS", url);
+            }
+            processes.push(Process::serve(&mut command, &endpoint)?);
+            endpoints.push(endpoint);
+        }
+        let database = tables.database.clone();
+        Ok(Self { peer: setup.peer, api_key, database, endpoints, processes, data })
     }
 
-    fn keys(&self) -> Result<&ScratchKeys> {
-        self.keys.as_ref().context("this peer needs Redis")
+    /// Stores orders wherever a Redis design would have put them. These peers have no bulk route.
+    pub fn insert_orders(&self, items: &ItemSet, orders_per_item: u64) -> Result<()> {
+        let ids = PeerIds::new(0);
+        let mut session = block_on(self.database.connect())?;
+        for item in items.ids() {
+            terminal::check_interrupt()?;
+            let seeds: Vec<u64> = (0..orders_per_item).map(|_| rand::random()).collect();
+            let buyers: Vec<String> =
+                seeds.iter().map(|seed| write_buyer(*seed, &mut TextBuffer::default()).to_text()).collect();
+            let now = Timestamp::now();
+            let mut orders = Vec::new();
+            for (seed, buyer) in seeds.iter().zip(&buyers) {
+                let key = write_key(*seed, &mut TextBuffer::default()).to_text().into();
+                let record = OrderRecord { id: ids.next(now), key, created_micros: now.as_microsecond() };
+                orders.push(OrderAttempt { item: &item, buyer, record });
+            }
+            self.data.keys()?.insert_orders(&item, &orders)?;
+            if self.peer == Peer::RedisStream {
+                let rows: Vec<_> = orders.iter().map(OrderAttempt::row).collect();
+                block_on(session.insert(&INSERT_ORDERS, &rows))?;
+            }
+            terminal::count_answers(orders_per_item);
+        }
+        Ok(())
     }
 
     async fn create_in_sql(&self, items: &ItemSet) -> Result<()> {
-        let mut session = self.tables.database.connect().await?;
+        let mut session = self.database.connect().await?;
         let ids: Vec<_> = items.ids().collect();
         let stock = items.stock as i64;
         let mut insert = async |statement, rows: Vec<Vec<SqlParam>>| {
@@ -87,15 +123,20 @@ impl RunningPeer {
                 )
                 .await?;
             }
-            session.script(ANALYZE_UNITS.text(self.tables.database.dialect)).await?;
+            session.script(ANALYZE_UNITS.text(self.database.dialect)).await?;
         }
         Ok(())
     }
 
     /// Runs a query for (item, number), and keeps the rows about `items`, by index.
-    async fn list(&self, statement: &'static SqlStatement, items: &ItemSet) -> Result<Vec<(usize, i64)>> {
+    async fn list(
+        &self,
+        statement: &'static SqlStatement,
+        params: &[SqlParam<'_>],
+        items: &ItemSet,
+    ) -> Result<Vec<(usize, i64)>> {
         let mut numbers = Vec::new();
-        for row in self.tables.database.connect().await?.query(statement, &[]).await? {
+        for row in self.database.connect().await?.query(statement, params).await? {
             if let Some(index) = items.index_of(row.text(0)?) {
                 numbers.push((index, row.integer(1)?));
             }
@@ -106,7 +147,7 @@ impl RunningPeer {
 
 impl RunningContender for RunningPeer {
     fn endpoints(&self) -> Vec<HttpEndpoint> {
-        vec![self.endpoint.clone()]
+        self.endpoints.clone()
     }
 
     fn api_key(&self) -> &str {
@@ -114,7 +155,11 @@ impl RunningContender for RunningPeer {
     }
 
     fn create(&self, items: &ItemSet) -> Result<()> {
-        if self.peer.keeps_stock_in_redis() { self.keys()?.create(items) } else { block_on(self.create_in_sql(items)) }
+        if self.peer.keeps_stock_in_redis() {
+            self.data.keys()?.create(items)
+        } else {
+            block_on(self.create_in_sql(items))
+        }
     }
 
     fn drain(&self) -> Result<Duration> {
@@ -122,23 +167,23 @@ impl RunningContender for RunningPeer {
             return Ok(Duration::ZERO);
         }
         let start = Instant::now();
-        let keys = self.keys()?;
+        let keys = self.data.keys()?;
         terminal::wait_for("the writer to empty the stream", DRAIN_TIMEOUT, || {
-            let waiting: u64 = keys.run(cmd("XLEN").arg(keys.keyspace.stream()))?;
+            let waiting = keys.stream_length()?;
             Ok((waiting == 0).then(|| start.elapsed()))
         })
     }
 
     fn stored_sales(&self, items: &ItemSet) -> Result<StoredSales> {
         let stock = match self.peer {
-            Peer::RedisLua | Peer::RedisStream => self.keys()?.stock(items)?,
-            Peer::SkipLocked => block_on(self.list(&LIST_UNITS, items))?,
-            Peer::SplitStock => block_on(self.list(&LIST_PARTS, items))?,
-            _ => block_on(self.list(&LIST_STOCK, items))?,
+            Peer::RedisLua | Peer::RedisStream => self.data.keys()?.stock(items)?,
+            Peer::SkipLocked => block_on(self.list(&LIST_UNITS, &[], items))?,
+            Peer::SplitStock => block_on(self.list(&LIST_PARTS, &[], items))?,
+            _ => block_on(self.list(&LIST_STOCK, &[], items))?,
         };
         let orders = match self.peer {
-            Peer::RedisLua => self.keys()?.orders(items)?,
-            _ => block_on(self.list(&LIST_ORDERS, items))?,
+            Peer::RedisLua => self.data.keys()?.orders(items)?,
+            _ => block_on(self.list(&LIST_ORDERS, &[SqlParam::Integer(items.last_earlier_order as i64)], items))?,
         };
         let mut counts = vec![StockCount::default(); items.count as usize];
         stock.iter().for_each(|&(index, available)| counts[index].available += available);
@@ -146,77 +191,11 @@ impl RunningContender for RunningPeer {
         Ok(StoredSales { items: counts, order_ids: Some(orders.iter().map(|&(_, id)| id as u64).collect()) })
     }
 
-    fn peak_memory_mb(&self) -> Option<f64> {
-        self.process.peak_memory_mb()
+    fn processes(&self) -> Vec<&Process> {
+        self.processes.iter().collect()
     }
 
-    fn log(&self) -> String {
-        self.process.log()
-    }
-}
-
-/// One trial's keys in Redis, deleted when it goes out of scope.
-struct ScratchKeys {
-    keyspace: Keyspace,
-    connection: MultiplexedConnection,
-}
-
-impl ScratchKeys {
-    fn open(url: &str, prefix: &str) -> Result<Self> {
-        let keyspace = Keyspace::open(url, prefix)?;
-        Ok(Self { connection: block_on(keyspace.connect())?, keyspace })
-    }
-
-    fn run<T: redis::FromRedisValue>(&self, command: &redis::Cmd) -> Result<T> {
-        Ok(block_on(command.query_async(&mut self.connection.clone()))?)
-    }
-
-    fn create(&self, items: &ItemSet) -> Result<()> {
-        let stock: Vec<_> = items.ids().map(|id| (self.keyspace.stock(&id), items.stock)).collect();
-        self.run(cmd("MSET").arg(stock))
-    }
-
-    fn stock(&self, items: &ItemSet) -> Result<Vec<(usize, i64)>> {
-        let keys: Vec<_> = items.ids().map(|id| self.keyspace.stock(&id)).collect();
-        Ok(self.run::<Vec<i64>>(cmd("MGET").arg(keys))?.into_iter().enumerate().collect())
-    }
-
-    fn orders(&self, items: &ItemSet) -> Result<Vec<(usize, i64)>> {
-        let mut reads = pipe();
-        for id in items.ids() {
-            reads.cmd("HVALS").arg(self.keyspace.orders(&id));
-        }
-        let by_item: Vec<Vec<String>> = block_on(reads.query_async(&mut self.connection.clone()))?;
-        let mut orders = Vec::new();
-        for (index, records) in by_item.iter().enumerate() {
-            for record in records {
-                orders.push((index, OrderRecord::decode(record)?.id));
-            }
-        }
-        Ok(orders)
-    }
-
-    fn delete(&self) -> Result<()> {
-        let mut cursor = 0;
-        loop {
-            let mut scan = cmd("SCAN");
-            scan.arg(cursor).arg("MATCH").arg(self.keyspace.pattern()).arg("COUNT").arg(10_000);
-            let (next_cursor, keys): (u64, Vec<String>) = self.run(&scan)?;
-            cursor = next_cursor;
-            if !keys.is_empty() {
-                self.run::<()>(cmd("DEL").arg(keys))?;
-            }
-            if cursor == 0 {
-                return Ok(());
-            }
-        }
-    }
-}
-
-impl Drop for ScratchKeys {
-    fn drop(&mut self) {
-        if let Err(error) = self.delete() {
-            terminal::log(&format!("could not delete {} in Redis; do so by hand: {error:#}", self.keyspace.pattern()));
-        }
+    fn peer(&self) -> Option<&RunningPeer> {
+        Some(self)
     }
 }

@@ -1,6 +1,7 @@
 //! A child process that logs to a file, and is killed when dropped.
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use tempfile::NamedTempFile;
 
 use crate::api::{ApiClient, ServiceKeys};
+use crate::cpu::ProcessTree;
 use crate::load::HttpEndpoint;
 use crate::terminal;
 
@@ -19,9 +21,12 @@ pub struct Process {
     log: NamedTempFile,
 }
 
-/// A command for a program that was built or installed together with this one.
-pub fn sibling(program: &str) -> Result<Command> {
-    let path = std::env::current_exe()?.with_file_name(program);
+/// A command for a program of the build in `folder`, or else of the build that this program is part of.
+pub fn program(folder: Option<&Path>, name: &str) -> Result<Command> {
+    let path = match folder {
+        Some(folder) => folder.join(name),
+        None => std::env::current_exe()?.with_file_name(name),
+    };
     ensure!(path.exists(), "{} is missing; build or install all of the package's programs", path.display());
     Ok(Command::new(path))
 }
@@ -57,6 +62,10 @@ impl Process {
         let log = std::fs::read_to_string(self.log.path()).unwrap_or_default();
         let lines: Vec<_> = log.lines().collect();
         lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n")
+    }
+
+    pub fn cpu_time(&self) -> Option<Duration> {
+        ProcessTree(self.child.id()).cpu_time()
     }
 
     pub fn memory_mb(&self) -> Option<f64> {

@@ -4,6 +4,7 @@ mod mysql;
 mod postgres;
 pub mod scratch;
 pub mod statements;
+pub mod wal;
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;

@@ -42,6 +42,7 @@ impl PostgresSession {
 fn convert(row: &tokio_postgres::Row) -> Result<SqlRow> {
     let cell = |(index, column): (usize, &tokio_postgres::Column)| {
         let cell = match *column.type_() {
+            Type::INT4 => row.try_get::<_, Option<i32>>(index)?.map(|integer| SqlCell::Integer(integer.into())),
             Type::INT8 => row.try_get::<_, Option<i64>>(index)?.map(SqlCell::Integer),
             _ => row.try_get::<_, Option<&str>>(index)?.map(|text| SqlCell::Text(text.into())),
         };

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use super::statements::{CREATE_SCRATCH, DROP_SCRATCH, SqlStatement};
+use super::statements::{CREATE_SCRATCH, DROP_SCRATCH, LIST_TABLES, SqlStatement, VACUUM};
 use super::{DatabaseUrl, SqlDialect};
 use crate::blocking::block_on;
 use crate::terminal;
@@ -28,6 +28,18 @@ impl Scratch {
             SqlDialect::MySql => database.url.set_path(&name),
         }
         Ok(Self { name, database, server: server.clone() })
+    }
+
+    /// For tables that outlast a trial, so that their maintenance falls into no other.
+    pub async fn vacuum(&self) -> Result<()> {
+        if self.database.dialect != SqlDialect::Postgres {
+            return Ok(());
+        }
+        let mut session = self.database.connect().await?;
+        for table in session.query(&LIST_TABLES, &[]).await? {
+            session.script(&VACUUM.text(SqlDialect::Postgres).replace("{name}", table.text(0)?)).await?;
+        }
+        Ok(())
     }
 }
 

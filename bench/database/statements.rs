@@ -30,6 +30,7 @@ macro_rules! statements {
 
 statements! { "common", "common":
     INSERT_ORDER = "insert_order",
+    LIST_HOTROW_ITEM_ORDERS = "list_hotrow_item_orders",
     LIST_HOTROW_ORDERS = "list_hotrow_orders",
     LIST_ORDERS = "list_orders",
     LIST_PARTS = "list_parts",
@@ -57,4 +58,12 @@ statements! { "postgres", "mysql":
     SELL_UNIT = "sell_unit",
     SESSION = "session",
     SETTINGS = "settings",
+}
+
+// Only ever sent to PostgreSQL.
+statements! { "postgres", "postgres":
+    COUNT_WAL_SEGMENTS = "count_wal_segments",
+    LIST_TABLES = "list_tables",
+    SWITCH_WAL = "switch_wal",
+    VACUUM = "vacuum",
 }

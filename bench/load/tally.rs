@@ -6,6 +6,8 @@ use std::time::Duration;
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
+use crate::cpu::CpuTime;
+
 /// The connection broke, or no answer came in time.
 pub const NO_ANSWER: &str = "no_answer";
 /// An open loop ended with this request due and no connection free for it.
@@ -100,6 +102,8 @@ pub struct LoadTally {
     pub acknowledged: Vec<AcknowledgedOrder>,
     /// From the first request to the last answer.
     pub elapsed: Duration,
+    /// What the contender used meanwhile, if the caller has measured it.
+    pub cpu: CpuTime,
     latency_micros: Histogram<u64>,
 }
 
@@ -109,6 +113,7 @@ impl Default for LoadTally {
             outcomes: OutcomeCounts::default(),
             acknowledged: Vec::new(),
             elapsed: Duration::ZERO,
+            cpu: CpuTime::default(),
             latency_micros: Histogram::new_with_max(LATENCY_MAX_MICROS, 3).expect("the bounds are valid"),
         }
     }
@@ -122,6 +127,7 @@ impl LoadTally {
     pub fn merge(&mut self, mut other: Self) {
         self.outcomes.merge(&other.outcomes);
         self.acknowledged.append(&mut other.acknowledged);
+        self.cpu = if self.elapsed.is_zero() { other.cpu } else { self.cpu.plus(other.cpu) };
         self.elapsed += other.elapsed;
         self.latency_micros += other.latency_micros;
     }
@@ -129,6 +135,15 @@ impl LoadTally {
     /// Errors do not count, or failing fast would look like speed.
     pub fn per_second(&self) -> f64 {
         self.outcomes.decided() as f64 / self.elapsed.as_secs_f64().max(f64::MIN_POSITIVE)
+    }
+
+    /// Errors do not count here either.
+    pub fn micros_per_answer(&self, time: Option<Duration>) -> Option<f64> {
+        let answers = self.outcomes.decided();
+        if answers == 0 {
+            return None;
+        }
+        Some(time?.as_secs_f64() * 1e6 / answers as f64)
     }
 
     pub fn latency(&self) -> Percentiles {

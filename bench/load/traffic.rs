@@ -1,7 +1,7 @@
 //! The kinds of request that the generator sends, and how each kind's answers are counted.
 
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use anyhow::{Context, Result};
 use memchr::memmem::Finder;
@@ -55,12 +55,12 @@ fn acknowledged_order(click: Click, id: Option<&str>) -> Result<AcknowledgedOrde
 }
 
 /// Buyers and keys are scattered as real ones are: in sequence, they would make index inserts cheap.
-fn write_buyer(buyer: u64, text: &mut TextBuffer) -> &mut TextBuffer {
+pub fn write_buyer(buyer: u64, text: &mut TextBuffer) -> &mut TextBuffer {
     text.push("cus_").hex::<16>(SmallRng::seed_from_u64(buyer).next_u64())
 }
 
 /// Looks like a version 4 UUID.
-fn write_key(buyer: u64, text: &mut TextBuffer) -> &mut TextBuffer {
+pub fn write_key(buyer: u64, text: &mut TextBuffer) -> &mut TextBuffer {
     let [high, low]: [u64; 2] = SmallRng::seed_from_u64(!buyer).random();
     text.hex::<8>(high >> 32).push("-").hex::<4>(high >> 16).push("-4").hex::<3>(high);
     text.push("-a").hex::<3>(low >> 48).push("-").hex::<12>(low)
@@ -156,7 +156,26 @@ impl RequestSource for Orders<'_> {
     }
 }
 
-/// Orders for the first item, many to a request.
+/// Orders that raise a flag at the first refusal, which can then end the phase.
+pub struct UntilRefused<'a> {
+    pub orders: Orders<'a>,
+    pub refused: &'a AtomicBool,
+}
+
+impl RequestSource for UntilRefused<'_> {
+    fn write(&self, request: &mut RequestBuffer) -> Click {
+        self.orders.write(request)
+    }
+
+    fn read(&self, click: Click, answer: &HttpAnswer, tally: &mut LoadTally) -> Result<()> {
+        if answer.status == 409 {
+            self.refused.store(true, Relaxed);
+        }
+        self.orders.read(click, answer, tally)
+    }
+}
+
+/// Many orders to a request. Each request is for one item, and the items take turns.
 pub struct Batches<'a>(pub Orders<'a>);
 
 impl Batches<'_> {
@@ -165,7 +184,9 @@ impl Batches<'_> {
 
 impl RequestSource for Batches<'_> {
     fn write(&self, request: &mut RequestBuffer) -> Click {
-        let first = self.0.first_buyer + self.0.sent.fetch_add(Self::SIZE, Relaxed);
+        let sent = self.0.sent.fetch_add(Self::SIZE, Relaxed);
+        let first = self.0.first_buyer + sent;
+        let item = (sent / Self::SIZE % u64::from(self.0.items.count)) as u32;
         request.start("POST").push("/v1/order-batches");
         request.headers(Some(self.0.api_key));
         let body = request.body.push(r#"{"orders":["#);
@@ -174,7 +195,7 @@ impl RequestSource for Batches<'_> {
                 body.push(",");
             }
             body.push(r#"{"item":""#);
-            self.0.items.write_id(0, body);
+            self.0.items.write_id(item, body);
             body.push(r#"","buyer":""#);
             write_buyer(buyer, body);
             body.push(r#"","quantity":1,"key":""#);
@@ -182,7 +203,7 @@ impl RequestSource for Batches<'_> {
             body.push(r#""}"#);
         }
         body.push("]}");
-        Click { buyer: first, item: 0 }
+        Click { buyer: first, item }
     }
 
     fn read(&self, first: Click, answer: &HttpAnswer, tally: &mut LoadTally) -> Result<()> {

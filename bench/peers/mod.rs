@@ -1,6 +1,7 @@
 //! The designs that hotrow is compared with. Each runs in a process of its own behind hotrow's
 //! HTTP server, and checks the stock, the buyer's limit and the key, and stores an order durably.
 
+mod ids;
 pub mod redis;
 mod server;
 mod sql;
@@ -14,6 +15,7 @@ use clap::ValueEnum;
 use compact_str::CompactString;
 use serde::Serialize;
 
+pub use self::ids::PeerIds;
 use self::redis::{Keyspace, LockSeller, LuaSeller};
 pub use self::sql::STOCK_PARTS;
 use self::sql::{SqlSeller, Technique};
@@ -83,6 +85,9 @@ pub struct PeerOptions {
     listen: SocketAddr,
     #[arg(long)]
     pool_size: usize,
+    /// Its number among the processes that share its stores, from 0
+    #[arg(long)]
+    instance: u8,
     /// The prefix of its Redis keys
     #[arg(long)]
     keyspace: String,
@@ -95,7 +100,8 @@ pub struct PeerOptions {
 }
 
 pub async fn serve(options: PeerOptions) -> Result<()> {
-    let PeerOptions { peer, listen, pool_size, keyspace, database, redis, api_key } = options;
+    let PeerOptions { peer, listen, pool_size, instance, keyspace, database, redis, api_key } = options;
+    let ids = PeerIds::new(instance);
     let keyspace = || Keyspace::open(redis.as_deref().context("this peer needs Redis")?, &keyspace);
     let sql = async |technique| anyhow::Ok(SqlSeller::new(technique, database.pool(pool_size).await?, None));
     let seller: Arc<dyn Seller> = match peer {
@@ -111,36 +117,38 @@ pub async fn serve(options: PeerOptions) -> Result<()> {
         }
         Peer::RedisLock => Arc::new(LockSeller::connect(keyspace()?, sql(Technique::Conditional).await?).await?),
         Peer::RedisLua => Arc::new(LuaSeller::connect(keyspace()?, pool_size, false).await?),
+        // There is one stream, and the first instance runs its writer.
+        Peer::RedisStream if instance > 0 => Arc::new(LuaSeller::connect(keyspace()?, pool_size, true).await?),
         Peer::RedisStream => {
             let seller = Arc::new(LuaSeller::connect(keyspace()?, pool_size, true).await?);
             let writer = tokio::spawn(redis::write_stream_to_sql(keyspace()?, database.connect().await?));
             return tokio::select! {
-                served = server::serve(listen, &api_key, seller) => served,
+                served = server::serve(listen, &api_key, ids, seller) => served,
                 written = writer => written?,
             };
         }
     };
-    server::serve(listen, &api_key, seller).await
+    server::serve(listen, &api_key, ids, seller).await
 }
 
 /// An order of one unit, before it is known whether there is one.
 pub struct OrderAttempt<'a> {
-    item: &'a str,
-    buyer: &'a str,
-    record: OrderRecord,
+    pub item: &'a str,
+    pub buyer: &'a str,
+    pub record: OrderRecord,
 }
 
 /// What is kept of an order besides its item and buyer.
 #[derive(Clone)]
 pub struct OrderRecord {
     pub id: i64,
-    key: CompactString,
-    created_micros: i64,
+    pub key: CompactString,
+    pub created_micros: i64,
 }
 
 impl OrderAttempt<'_> {
     /// The columns of `orders` that have no default.
-    fn row(&self) -> Vec<SqlParam<'_>> {
+    pub fn row(&self) -> Vec<SqlParam<'_>> {
         use SqlParam::{Integer, Text};
         let OrderRecord { id, key, created_micros } = &self.record;
         vec![Integer(*id), Text(self.item), Text(self.buyer), Text(key), Integer(PRICE), Integer(*created_micros)]

@@ -64,7 +64,7 @@ impl Keyspace {
 }
 
 impl OrderRecord {
-    fn encode(&self) -> String {
+    pub fn encode(&self) -> String {
         format!("{}\t{}\t{}", self.id, self.created_micros, self.key)
     }
 
@@ -106,7 +106,7 @@ impl Seller for LuaSeller {
         if let Some(stream) = &self.stream {
             call.key(stream).arg(item);
         }
-        let mut connection = self.connections[record.id as usize % self.connections.len()].clone();
+        let mut connection = self.connections[record.created_micros as usize % self.connections.len()].clone();
         match call.invoke_async(&mut connection).await? {
             Value::Int(1) => Ok(SellOutcome::Placed),
             Value::Int(0) => Ok(SellOutcome::SoldOut),

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use anyhow::Result;
 use hotrow::http::server::{self, Request, Response, ServerSettings};
@@ -14,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 use tokio_util::sync::CancellationToken;
 
-use super::{OrderAttempt, OrderRecord, SellOutcome, Seller};
+use super::{OrderAttempt, OrderRecord, PeerIds, SellOutcome, Seller};
 use crate::items::{CURRENCY, PRICE};
 
 const BODY_BYTES_MAX: usize = 4096;
@@ -22,8 +21,7 @@ const BODY_BYTES_MAX: usize = 4096;
 struct PeerServer {
     authorization: String,
     seller: Arc<dyn Seller>,
-    /// Ids ascend and are as long as Snowflake ids.
-    next_id: AtomicI64,
+    ids: PeerIds,
 }
 
 #[derive(Deserialize)]
@@ -57,9 +55,8 @@ struct PeerProblem<'a> {
 }
 
 /// Serves until the harness ends the process.
-pub(super) async fn serve(address: SocketAddr, api_key: &str, seller: Arc<dyn Seller>) -> Result<()> {
-    let next_id = AtomicI64::new(Timestamp::now().as_millisecond() << 20);
-    let peer_server = Arc::new(PeerServer { authorization: format!("Bearer {api_key}"), seller, next_id });
+pub(super) async fn serve(address: SocketAddr, api_key: &str, ids: PeerIds, seller: Arc<dyn Seller>) -> Result<()> {
+    let peer_server = Arc::new(PeerServer { authorization: format!("Bearer {api_key}"), seller, ids });
     let handler = move |request, _| {
         let peer_server = peer_server.clone();
         async move { peer_server.answer(request).await.unwrap_or_else(|error| failure(&error)) }
@@ -91,8 +88,9 @@ impl PeerServer {
             return problem(400, "invalid_request", "Send a buyer and a quantity of 1");
         };
 
-        let id = self.next_id.fetch_add(1, Relaxed);
-        let created_micros = Timestamp::now().as_microsecond();
+        let now = Timestamp::now();
+        let id = self.ids.next(now);
+        let created_micros = now.as_microsecond();
         let attempt = OrderAttempt { item, buyer: &buyer, record: OrderRecord { id, key: key.into(), created_micros } };
         match self.seller.sell(&attempt).await? {
             SellOutcome::Placed => created(path, &attempt, false),

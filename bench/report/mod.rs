@@ -20,7 +20,7 @@ use crate::load;
 use crate::sample::Sample;
 
 /// Raised when a field of the JSON changes its meaning or goes away.
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 
 #[derive(Serialize)]
 pub struct ProbeResult {

@@ -101,6 +101,7 @@ where
     for (row, (contender, line)) in (0..).zip(lines) {
         let (colour, width) = match contender {
             Contender::Hotrow => (COLOURS[0], 4),
+            Contender::Baseline => (BLACK, 2),
             Contender::Peer(peer) => (COLOURS[1 + *peer as usize % (COLOURS.len() - 1)], 2),
         };
         let points = line.iter().map(|(connections, value)| (*connections as f64, *value));

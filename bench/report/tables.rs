@@ -8,7 +8,7 @@ use indicatif::HumanCount;
 
 use super::targets::{Bound, TargetCheck};
 use super::{RunResults, Series};
-use crate::case::{Case, name_of};
+use crate::case::{Case, Contender, name_of};
 use crate::load::tally::{OutcomeCounts, Percentiles};
 use crate::sample::{Sample, number};
 
@@ -26,7 +26,7 @@ fn optional(value: Option<f64>) -> String {
 
 /// Those that have rows.
 pub fn all(report: &RunResults) -> Vec<TextTable> {
-    let tables = [speed(report), outcomes(report), figures(report), targets(report)];
+    let tables = [speed(report), cpu(report), baseline(report), outcomes(report), figures(report), targets(report)];
     tables.into_iter().filter(|table| !table.rows.is_empty()).collect()
 }
 
@@ -41,19 +41,23 @@ fn case_header(columns: &[&'static str]) -> Vec<&'static str> {
     [&["Workload", "Contender", "Connections"], columns].concat()
 }
 
+/// The range of the trials over their median.
+fn spread(series: &Series, value: fn(&Sample) -> Option<f64>) -> String {
+    let Some(median) = series.median(value) else { return String::new() };
+    match series.sorted(value)[..] {
+        [least, .., most] => format!("{:.0}%", 100.0 * (most - least) / median),
+        _ => String::new(),
+    }
+}
+
 fn speed(report: &RunResults) -> TextTable {
     let row = |series: &Series| {
         let rate = series.per_second()?;
-        let rates = series.sorted(|sample| Some(sample.per_second));
-        let spread = match rates[..] {
-            [least, .., most] => format!("{:.0}%", 100.0 * (most - least) / rate),
-            _ => String::new(),
-        };
         let percentile = |pick: fn(&Percentiles) -> f64| optional(series.median(|sample| Some(pick(&sample.latency))));
         let cells = [
             optional(series.pool_size.map(|size| size as f64)),
             number(rate),
-            spread,
+            spread(series, |sample| Some(sample.per_second)),
             percentile(|latency| latency.p50_ms),
             percentile(|latency| latency.p99_ms),
             percentile(|latency| latency.p999_ms),
@@ -69,6 +73,42 @@ fn speed(report: &RunResults) -> TextTable {
         header,
         rows: report.results.iter().filter_map(row).collect(),
     }
+}
+
+fn cpu(report: &RunResults) -> TextTable {
+    let row = |series: &Series| {
+        let cells = [
+            number(series.median(|sample| sample.service_cpu_micros)?),
+            optional(series.median(|sample| sample.stores_cpu_micros)),
+            optional(series.median(Sample::cpu_micros)),
+            spread(series, Sample::cpu_micros),
+        ];
+        Some(case_row(&series.case, cells))
+    };
+    let header = case_header(&["Service µs", "Stores µs", "Together µs", "Spread"]);
+    let rows = report.results.iter().filter_map(row).collect();
+    TextTable { title: "CPU time per order or request", numeric: 2..header.len(), header, rows }
+}
+
+/// hotrow's medians over the baseline's, where both passed.
+fn baseline(report: &RunResults) -> TextTable {
+    let passed = || report.results.iter().filter(|series| series.failures.is_empty());
+    let row = |ours: &Series| {
+        let theirs = passed().find(|series| series.case == Case { contender: Contender::Baseline, ..ours.case })?;
+        let ratio =
+            |value: fn(&Sample) -> Option<f64>| Some(format!("{:.3}x", ours.median(value)? / theirs.median(value)?));
+        let cells = [
+            ratio(|sample| Some(sample.per_second)),
+            ratio(|sample| Some(sample.latency.p50_ms)),
+            ratio(|sample| sample.service_cpu_micros),
+            ratio(|sample| sample.stores_cpu_micros),
+            ratio(Sample::cpu_micros),
+        ];
+        Some(case_row(&ours.case, cells.map(Option::unwrap_or_default)))
+    };
+    let header = case_header(&["Rate", "p50", "Service CPU", "Stores CPU", "CPU together"]);
+    let rows = passed().filter(|series| series.case.contender == Contender::Hotrow).filter_map(row).collect();
+    TextTable { title: "Against the baseline", numeric: 2..header.len(), header, rows }
 }
 
 fn outcomes(report: &RunResults) -> TextTable {
@@ -131,15 +171,27 @@ fn figures(report: &RunResults) -> TextTable {
 fn targets(report: &RunResults) -> TextTable {
     let row = |check: &TargetCheck| {
         let unit = if check.is_ratio { "x" } else { "" };
-        let target = match check.target {
-            Bound::AtLeast(least) => format!("at least {least}{unit}"),
-            Bound::AtMost(most) => format!("at most {most}{unit}"),
+        let describe = |bound| match bound {
+            Some(Bound::AtLeast(least)) => format!("at least {least}{unit}"),
+            Some(Bound::AtMost(most)) => format!("at most {most}{unit}"),
+            None => String::new(),
         };
-        let verdict = if check.met { "met" } else { "MISSED" };
-        vec![check.name.into(), number(check.measured) + unit, target, verdict.into()]
+        let verdict = match (check.floor_met, check.goal_met) {
+            (_, Some(true)) => "goal met",
+            (Some(true), _) => "floor met",
+            (Some(false), _) => "MISSED",
+            (None, _) => "",
+        };
+        vec![
+            check.name.into(),
+            number(check.measured) + unit,
+            describe(check.floor),
+            describe(check.goal),
+            verdict.into(),
+        ]
     };
-    let header = vec!["hotrow", "Measured", "Target", "Result"];
-    TextTable { title: "Targets", header, numeric: 1..3, rows: report.targets.iter().map(row).collect() }
+    let header = vec!["hotrow", "Measured", "Floor", "Goal", "Result"];
+    TextTable { title: "Targets", header, numeric: 1..4, rows: report.targets.iter().map(row).collect() }
 }
 
 pub fn markdown(report: &RunResults) -> String {

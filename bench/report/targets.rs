@@ -1,20 +1,22 @@
 //! The project's speed targets, each a figure or a ratio of two within one run.
+//!
+//! A floor must be met, and a goal is what to aim for beyond it. A ratio with neither is only reported.
 
+use clap::ValueEnum;
 use serde::Serialize;
 
+use self::Bound::{AtLeast, AtMost};
+use self::Metric::{Cpu, MedianLatency, P99, PeakMemory, Rate};
 use super::RunResults;
 use crate::case::Workload::{self, *};
 use crate::case::{Case, Contender};
 use crate::database::SqlDialect;
-use crate::peers::Peer::{self, Conditional, RedisLua, RedisStream, SkipLocked};
+use crate::peers::Peer::{self, Conditional, RedisLua, RedisStream, Semaphore, SkipLocked, SplitStock};
 use crate::sample::Figure::{
     AllBackSeconds, Commits, FailedRequests, IdleCopyPerSecond, MemoryAfterFirstTenthMb, MemoryAtEndMb,
     MemoryHalfWayMb, MigratorPeakMb, PauseMs, PeakPerSecond, ReadsPerSecond,
 };
 use crate::sample::{Figure, Sample};
-
-use self::Bound::{AtLeast, AtMost};
-use self::Metric::{MedianLatency, P99, PeakMemory, Rate};
 
 /// How much memory may grow and still count as flat.
 const FLAT: Bound = AtMost(1.1);
@@ -26,9 +28,27 @@ pub enum Bound {
     AtMost(f64),
 }
 
+impl Bound {
+    fn holds_for(self, measured: f64) -> bool {
+        match self {
+            AtLeast(least) => measured >= least,
+            AtMost(most) => measured <= most,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum TargetSet {
+    /// The headline figures
+    Main,
+    /// Every target, also those of the long workloads
+    All,
+}
+
 #[derive(Clone, Copy)]
 enum Metric {
     Rate,
+    Cpu,
     MedianLatency,
     P99,
     PeakMemory,
@@ -50,7 +70,11 @@ const fn rate(workload: Workload) -> CaseMetric {
 }
 
 const fn figure(workload: Workload, figure: Figure) -> CaseMetric {
-    CaseMetric { metric: Metric::Figure(figure), ..rate(workload) }
+    of(workload, Metric::Figure(figure))
+}
+
+const fn of(workload: Workload, metric: Metric) -> CaseMetric {
+    CaseMetric { metric, ..rate(workload) }
 }
 
 const fn point(connections: usize, metric: Metric) -> CaseMetric {
@@ -68,6 +92,7 @@ impl CaseMetric {
         let series = report.results.iter().find(|series| self.is_of(&series.case) && series.failures.is_empty())?;
         series.median(|sample: &Sample| match self.metric {
             Rate => Some(sample.per_second),
+            Cpu => sample.cpu_micros(),
             MedianLatency => Some(sample.latency.p50_ms),
             P99 => Some(sample.latency.p99_ms),
             PeakMemory => sample.peak_memory_mb,
@@ -76,61 +101,117 @@ impl CaseMetric {
     }
 }
 
+#[derive(Clone, Copy)]
 struct SpeedTarget {
     name: &'static str,
     reading: CaseMetric,
     divisor: Option<CaseMetric>,
-    bound: Bound,
+    floor: Option<Bound>,
+    goal: Option<Bound>,
 }
 
-const fn absolute(name: &'static str, reading: CaseMetric, bound: Bound) -> SpeedTarget {
-    SpeedTarget { name, reading, divisor: None, bound }
+impl SpeedTarget {
+    const fn floor(self, floor: Bound) -> Self {
+        Self { floor: Some(floor), ..self }
+    }
+
+    const fn at_least(self, floor: f64, goal: f64) -> Self {
+        Self { goal: Some(AtLeast(goal)), ..self.floor(AtLeast(floor)) }
+    }
+
+    const fn at_most(self, floor: f64, goal: f64) -> Self {
+        Self { goal: Some(AtMost(goal)), ..self.floor(AtMost(floor)) }
+    }
+
+    fn needs(&self, case: &Case) -> bool {
+        self.reading.is_of(case) || self.divisor.is_some_and(|divisor| divisor.is_of(case))
+    }
+
+    fn check(&self, report: &RunResults) -> Option<TargetCheck> {
+        let mut measured = self.reading.take(report)?;
+        if let Some(divisor) = self.divisor {
+            measured /= divisor.take(report)?;
+        }
+        Some(TargetCheck {
+            name: self.name,
+            is_ratio: self.divisor.is_some(),
+            measured,
+            floor: self.floor,
+            goal: self.goal,
+            floor_met: self.floor.map(|floor| floor.holds_for(measured)),
+            goal_met: self.goal.map(|goal| goal.holds_for(measured)),
+        })
+    }
 }
 
-const fn ratio(name: &'static str, reading: CaseMetric, divisor: CaseMetric, bound: Bound) -> SpeedTarget {
-    SpeedTarget { name, reading, divisor: Some(divisor), bound }
+const fn absolute(name: &'static str, reading: CaseMetric) -> SpeedTarget {
+    SpeedTarget { name, reading, divisor: None, floor: None, goal: None }
 }
 
-const fn against(name: &'static str, reading: CaseMetric, peer: Peer, bound: Bound) -> SpeedTarget {
-    ratio(name, reading, CaseMetric { contender: Contender::Peer(peer), ..reading }, bound)
+const fn ratio(name: &'static str, reading: CaseMetric, divisor: CaseMetric) -> SpeedTarget {
+    SpeedTarget { divisor: Some(divisor), ..absolute(name, reading) }
+}
+
+const fn against(name: &'static str, reading: CaseMetric, peer: Peer) -> SpeedTarget {
+    ratio(name, reading, CaseMetric { contender: Contender::Peer(peer), ..reading })
+}
+
+/// The bounds of these assume that the baseline is hotrow 0.1.
+const fn against_baseline(name: &'static str, reading: CaseMetric) -> SpeedTarget {
+    ratio(name, reading, CaseMetric { contender: Contender::Baseline, ..reading })
 }
 
 const fn growth(name: &'static str, workload: Workload) -> SpeedTarget {
-    ratio(name, figure(workload, MemoryAtEndMb), figure(workload, MemoryAfterFirstTenthMb), FLAT)
+    ratio(name, figure(workload, MemoryAtEndMb), figure(workload, MemoryAfterFirstTenthMb)).floor(FLAT)
 }
 
-const ON_MYSQL: &[SpeedTarget] =
-    &[against("Hot row / conditional statement", rate(HotRow), Conditional, AtLeast(18.0))];
+const MAIN_ON_MYSQL: &[SpeedTarget] = &[against_baseline("Hot row / baseline", rate(HotRow)).at_least(1.3, 2.0)];
 
-const ON_POSTGRES: &[SpeedTarget] = &[
-    against("Hot row / Redis Lua with a writer into SQL", rate(HotRow), RedisStream, AtLeast(2.0)),
-    against("Hot row / Redis Lua alone", rate(HotRow), RedisLua, AtLeast(1.25)),
-    against("Hot row / conditional statement", rate(HotRow), Conditional, AtLeast(15.0)),
-    against("Hot row / SKIP LOCKED", rate(HotRow), SkipLocked, AtLeast(6.0)),
-    ratio("4,096 connections / hot row", point(4096, Rate), rate(HotRow), AtLeast(0.8)),
-    ratio("2,000,000 orders stored / hot row", rate(Aged), rate(HotRow), AtLeast(0.8)),
-    ratio("20% repeat clicks / hot row", rate(RepeatClicks), rate(HotRow), AtLeast(0.7)),
-    ratio("4 instances / hot row", rate(FourInstances), rate(HotRow), AtLeast(0.7)),
-    ratio("Bulk / hot row", rate(Bulk), rate(HotRow), AtLeast(1.5)),
-    against("Median latency on one connection / conditional", point(1, MedianLatency), Conditional, AtMost(1.3)),
-    ratio("Sold out / healthz", rate(SoldOut), rate(Healthz), AtLeast(0.85)),
-    absolute("Sold out: commits", figure(SoldOut, Commits), AtMost(0.0)),
-    ratio("Public view / healthz", rate(PublicView), rate(Healthz), AtLeast(0.85)),
-    absolute("Public view: database reads a second", figure(PublicView, ReadsPerSecond), AtMost(2.0)),
-    against("Zipf / conditional statement", rate(Zipf), Conditional, AtLeast(2.0)),
-    against("Uniform / conditional statement", rate(Uniform), Conditional, AtLeast(2.0)),
-    against("Normal items' p99 / conditional", CaseMetric { metric: P99, ..rate(Isolation) }, Conditional, AtMost(0.1)),
-    ratio("Buyer tokens / API key", rate(Tokens), rate(Holds), AtLeast(0.7)),
-    ratio("Confirms / holds", rate(Confirms), rate(Holds), AtLeast(0.5)),
-    absolute("100,000 holds: seconds until all are back", figure(Expiry, AllBackSeconds), AtMost(10.0)),
-    absolute("Move of 10,000 orders: pause, ms", figure(MoveSmall, PauseMs), AtMost(50.0)),
-    absolute("Move of 1,000,000: pause, ms", figure(MoveLarge, PauseMs), AtMost(50.0)),
-    absolute("Move of 1,000,000: failed requests", figure(MoveLarge, FailedRequests), AtMost(0.0)),
-    absolute("Move of 1,000,000: idle copy, orders/s", figure(MoveLarge, IdleCopyPerSecond), AtLeast(30_000.0)),
-    absolute("Move of 1,000,000: migrator's memory, MB", figure(MoveLarge, MigratorPeakMb), AtMost(100.0)),
-    absolute("Memory at 4,096 connections, MB", point(4096, PeakMemory), AtMost(150.0)),
-    ratio("Stored at five times capacity / peak", rate(Overload), figure(Overload, PeakPerSecond), AtLeast(0.8)),
-    ratio("Memory after overload / half way", figure(Overload, MemoryAtEndMb), figure(Overload, MemoryHalfWayMb), FLAT),
+const FURTHER_ON_MYSQL: &[SpeedTarget] =
+    &[against("Hot row / conditional statement", rate(HotRow), Conditional).floor(AtLeast(18.0))];
+
+const MAIN_ON_POSTGRES: &[SpeedTarget] = &[
+    against("Hot row / Redis with a writer", rate(HotRow), RedisStream).at_least(1.7, 2.0),
+    against("Hot row / Redis alone", rate(HotRow), RedisLua).at_least(1.1, 1.25),
+    against("Hot row, CPU per order / Redis with a writer", of(HotRow, Cpu), RedisStream).at_most(0.6, 0.5),
+    against("Hot row / conditional statement", rate(HotRow), Conditional).floor(AtLeast(15.0)),
+    against("Hot row / SKIP LOCKED", rate(HotRow), SkipLocked).floor(AtLeast(6.0)),
+    against("Hot row / stock split over 16 rows", rate(HotRow), SplitStock),
+    against_baseline("Hot row / baseline", rate(HotRow)),
+    against_baseline("Bulk / baseline", rate(Bulk)).at_least(1.9, 2.6),
+    against("Real sale / Redis with a writer", rate(RealSale), RedisStream).at_least(1.3, 2.0),
+    against("Real sale / Redis alone", rate(RealSale), RedisLua),
+    ratio("4 instances / hot row", rate(FourInstances), rate(HotRow)).at_least(0.8, 0.9),
+    ratio("4 instances with 2% repeat clicks / without", rate(FourInstancesRepeats), rate(FourInstances)),
+    ratio("2,000,000 orders stored / hot row", rate(Aged), rate(HotRow)).at_least(0.8, 0.9),
+    ratio("Sold out after 2,000,000 buyers / healthz", rate(SoldOutAged), rate(Healthz)).at_least(0.8, 0.9),
+    against("Uniform / conditional statement", rate(Uniform), Conditional).at_least(2.3, 3.0),
+    against("Median latency on one connection / conditional", point(1, MedianLatency), Conditional).at_most(1.3, 1.1),
+    absolute("Memory at 4,096 connections, MB", point(4096, PeakMemory)).floor(AtMost(150.0)),
+];
+
+const FURTHER_ON_POSTGRES: &[SpeedTarget] = &[
+    ratio("4,096 connections / hot row", point(4096, Rate), rate(HotRow)).floor(AtLeast(0.8)),
+    ratio("20% repeat clicks / hot row", rate(RepeatClicks), rate(HotRow)).floor(AtLeast(0.7)),
+    ratio("Bulk / hot row", rate(Bulk), rate(HotRow)).floor(AtLeast(1.5)),
+    ratio("Sold out / healthz", rate(SoldOut), rate(Healthz)).floor(AtLeast(0.85)),
+    absolute("Sold out: commits", figure(SoldOut, Commits)).floor(AtMost(0.0)),
+    ratio("Public view / healthz", rate(PublicView), rate(Healthz)).floor(AtLeast(0.85)),
+    absolute("Public view: database reads a second", figure(PublicView, ReadsPerSecond)).floor(AtMost(2.0)),
+    against("Zipf / conditional statement", rate(Zipf), Conditional).floor(AtLeast(2.0)),
+    against("Normal items' p99 / conditional", of(Isolation, P99), Conditional).floor(AtMost(0.1)),
+    against("Normal items' p99 / semaphore", of(Isolation, P99), Semaphore),
+    ratio("Buyer tokens / API key", rate(Tokens), rate(Holds)).floor(AtLeast(0.7)),
+    ratio("Confirms / holds", rate(Confirms), rate(Holds)).floor(AtLeast(0.5)),
+    absolute("100,000 holds: seconds until all are back", figure(Expiry, AllBackSeconds)).floor(AtMost(10.0)),
+    absolute("Move of 10,000 orders: pause, ms", figure(MoveSmall, PauseMs)).floor(AtMost(50.0)),
+    absolute("Move of 1,000,000: pause, ms", figure(MoveLarge, PauseMs)).floor(AtMost(50.0)),
+    absolute("Move of 1,000,000: failed requests", figure(MoveLarge, FailedRequests)).floor(AtMost(0.0)),
+    absolute("Move of 1,000,000: idle copy, orders/s", figure(MoveLarge, IdleCopyPerSecond)).floor(AtLeast(30_000.0)),
+    absolute("Move of 1,000,000: migrator's memory, MB", figure(MoveLarge, MigratorPeakMb)).floor(AtMost(100.0)),
+    ratio("Stored at five times capacity / peak", rate(Overload), figure(Overload, PeakPerSecond)).floor(AtLeast(0.8)),
+    ratio("Memory after overload / half way", figure(Overload, MemoryAtEndMb), figure(Overload, MemoryHalfWayMb))
+        .floor(FLAT),
     growth("Memory after ten minutes / after one", Soak),
     growth("Memory after 1,000,000 items / after 100,000", MillionItems),
 ];
@@ -140,30 +221,28 @@ pub struct TargetCheck {
     pub name: &'static str,
     pub is_ratio: bool,
     pub measured: f64,
-    pub target: Bound,
-    pub met: bool,
+    pub floor: Option<Bound>,
+    pub goal: Option<Bound>,
+    pub floor_met: Option<bool>,
+    pub goal_met: Option<bool>,
+}
+
+fn targets(set: TargetSet, dialect: SqlDialect) -> Vec<SpeedTarget> {
+    match (set, dialect) {
+        (TargetSet::Main, SqlDialect::Postgres) => MAIN_ON_POSTGRES.to_vec(),
+        (TargetSet::Main, SqlDialect::MySql) => MAIN_ON_MYSQL.to_vec(),
+        (TargetSet::All, SqlDialect::Postgres) => [MAIN_ON_POSTGRES, FURTHER_ON_POSTGRES].concat(),
+        (TargetSet::All, SqlDialect::MySql) => [MAIN_ON_MYSQL, FURTHER_ON_MYSQL].concat(),
+    }
 }
 
 /// Leaves out the targets whose cases did not run.
 pub fn check_all(report: &RunResults, dialect: SqlDialect) -> Vec<TargetCheck> {
-    let check_one = |target: &SpeedTarget| {
-        let divisor = match target.divisor {
-            Some(divisor) => divisor.take(report)?,
-            None => 1.0,
-        };
-        let measured = target.reading.take(report)? / divisor;
-        let met = match target.bound {
-            AtLeast(least) => measured >= least,
-            AtMost(most) => measured <= most,
-        };
-        Some(TargetCheck { name: target.name, is_ratio: target.divisor.is_some(), measured, target: target.bound, met })
-    };
-    let targets = if dialect == SqlDialect::Postgres { ON_POSTGRES } else { ON_MYSQL };
-    targets.iter().filter_map(check_one).collect()
+    targets(TargetSet::All, dialect).iter().filter_map(|target| target.check(report)).collect()
 }
 
-pub fn uses(case: &Case) -> bool {
-    ON_POSTGRES.iter().flat_map(|target| target.divisor.iter().chain([&target.reading])).any(|each| each.is_of(case))
+pub fn needs(set: TargetSet, dialect: SqlDialect, case: &Case) -> bool {
+    targets(set, dialect).iter().any(|target| target.needs(case))
 }
 
 #[cfg(test)]
@@ -182,7 +261,7 @@ mod tests {
     fn a_ratio_is_of_medians_and_needs_both_sides_to_have_passed() {
         let mut report = RunResults::new(std::num::NonZeroUsize::MIN);
         let verdicts = |report: &RunResults, dialect| -> Vec<_> {
-            check_all(report, dialect).iter().map(|check| (check.measured, check.met)).collect()
+            check_all(report, dialect).iter().map(|check| (check.measured, check.floor_met == Some(true))).collect()
         };
         add(&mut report, Contender::Hotrow, &[90_000.0, 32_000.0, 1.0]);
         assert_eq!(verdicts(&report, SqlDialect::Postgres), []);
@@ -191,5 +270,17 @@ mod tests {
         assert_eq!(verdicts(&report, SqlDialect::MySql), [(16.0, false)]);
         report.add(report.results[0].case, None, Err(anyhow::anyhow!("lost an order")));
         assert_eq!(verdicts(&report, SqlDialect::Postgres), []);
+    }
+
+    #[test]
+    fn a_floor_and_a_goal_are_checked_apart() {
+        for (rate, floor_met, goal_met) in [(129.0, false, false), (130.0, true, false), (200.0, true, true)] {
+            let mut report = RunResults::new(std::num::NonZeroUsize::MIN);
+            add(&mut report, Contender::Hotrow, &[rate]);
+            add(&mut report, Contender::Baseline, &[100.0]);
+            let checks = check_all(&report, SqlDialect::MySql);
+            assert_eq!(checks[0].floor_met, Some(floor_met));
+            assert_eq!(checks[0].goal_met, Some(goal_met));
+        }
     }
 }

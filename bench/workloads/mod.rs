@@ -1,5 +1,6 @@
 //! What each workload does in a trial.
 
+mod history;
 mod holds;
 mod isolation;
 mod memory;
@@ -9,13 +10,16 @@ mod overload;
 mod reads;
 mod trial;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
+pub use self::history::OrderHistory;
 pub use self::trial::{BULK_CONNECTIONS, Trial, TrialSpec};
 use crate::case::Workload;
 use crate::sample::Sample;
 
-pub fn run(trial: &Trial) -> Result<Sample> {
+/// `history` is for the workloads that need one, which add their own orders to it.
+pub fn run(trial: &Trial, history: Option<&mut OrderHistory>) -> Result<Sample> {
+    let history = history.context("this workload needs earlier orders");
     match trial.spec.case.workload {
         Workload::HotRow
         | Workload::Curve
@@ -23,8 +27,11 @@ pub fn run(trial: &Trial) -> Result<Sample> {
         | Workload::FourInstances
         | Workload::SixteenInstances => orders::hot_row(trial, 0.0),
         Workload::RepeatClicks => orders::hot_row(trial, orders::REPEAT_SHARE),
+        Workload::FourInstancesRepeats => orders::hot_row(trial, orders::CROSS_INSTANCE_REPEAT_SHARE),
         Workload::Bulk => orders::bulk(trial),
-        Workload::Aged => orders::aged(trial),
+        Workload::Aged => history::aged(trial, history?),
+        Workload::SoldOutAged => history::sold_out_aged(trial, history?),
+        Workload::RealSale => history::real_sale(trial, history?),
         Workload::Sale => orders::sale(trial),
         Workload::Healthz => reads::healthz(trial),
         Workload::SoldOut => reads::sold_out(trial),

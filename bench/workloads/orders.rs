@@ -5,16 +5,18 @@ use anyhow::Result;
 use super::Trial;
 use crate::case::Contender;
 use crate::items::{AMPLE_STOCK, ItemSet};
+use crate::load;
 use crate::load::traffic::{Batches, Popularity};
-use crate::load::{self, LoadPace};
 use crate::peers::Peer;
 use crate::sample::Sample;
 
 pub const REPEAT_SHARE: f64 = 0.2;
+/// Each of these is likely to reach another instance than its first click did.
+pub const CROSS_INSTANCE_REPEAT_SHARE: f64 = 0.02;
 const SALE_STOCK: u64 = 1000;
 const CATALOGUE_ITEMS: u64 = 10_000;
 const ZIPF_EXPONENT: f64 = 1.0;
-const AGED_ORDERS: u64 = 2_000_000;
+
 /// Well above what the `SKIP LOCKED` peer sells in a second on one core.
 const UNIT_ROWS_PER_CORE_SECOND: f64 = 20_000.0;
 
@@ -38,16 +40,6 @@ pub fn hot_row(trial: &Trial, repeat_share: f64) -> Result<Sample> {
 pub fn bulk(trial: &Trial) -> Result<Sample> {
     let items = ample_item(trial)?;
     trial.sell(&items, &Batches(trial.orders(&items)))
-}
-
-/// Filling is slow, so one trial lasts as long as all of another workload's.
-pub fn aged(trial: &Trial) -> Result<Sample> {
-    let items = ample_item(trial)?;
-    let earlier = trial.fill(&items, trial.scaled(AGED_ORDERS))?;
-    let pace = LoadPace::lasting(trial.spec.duration * trial.spec.repeats);
-    let (sample, mut all) = trial.measure(&mut trial.connect()?, &trial.orders(&items), pace)?;
-    all.merge(earlier);
-    trial.reconcile(sample, &items, all)
 }
 
 /// Warms up on another item, so that the measurement sees the sale from its first unit.

@@ -25,7 +25,7 @@ pub fn public_view(trial: &Trial) -> Result<Sample> {
 }
 
 /// As [`Trial::measure`], and counts the statements that hotrow sends meanwhile.
-fn measure_with_statements(trial: &Trial, traffic: &dyn RequestSource) -> Result<(Sample, LoadTally)> {
+pub fn measure_with_statements(trial: &Trial, traffic: &dyn RequestSource) -> Result<(Sample, LoadTally)> {
     let api = &trial.running.hotrow()?.api;
     let mut generator = trial.connect()?;
     let mut all = trial.run("warming up", &mut generator, traffic, trial.warm_up_pace())?;

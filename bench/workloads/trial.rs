@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use crate::case::Case;
+use crate::case::{Case, HistoryKind};
 use crate::contenders::RunningContender;
+use crate::cpu::{CpuTime, ProcessTree};
 use crate::items::ItemSet;
 use crate::load::tally::LoadTally;
 use crate::load::traffic::{Batches, Orders, RequestSource};
@@ -17,6 +18,10 @@ use crate::terminal;
 /// Enough to keep a lane busy, and few enough that the batches fit in it.
 pub const BULK_CONNECTIONS: NonZeroUsize = NonZeroUsize::new(4).unwrap();
 
+const WARM_UP_MAX: Duration = Duration::from_millis(500);
+/// Between two trials, other contenders push a large item's index out of the database's cache.
+const AGED_WARM_UP_MAX: Duration = Duration::from_secs(2);
+
 /// A case, with all that has to be known before it can be tried.
 pub struct TrialSpec {
     pub case: Case,
@@ -24,7 +29,7 @@ pub struct TrialSpec {
     /// Requests a second, for a workload with an open loop.
     pub rate: Option<f64>,
     pub duration: Duration,
-    pub repeats: u32,
+
     /// Of the generator.
     pub threads: usize,
     /// Shrinks the workloads' fixed sizes, for a run that only checks correctness.
@@ -34,6 +39,8 @@ pub struct TrialSpec {
 pub struct Trial<'a> {
     pub spec: &'a TrialSpec,
     pub running: &'a dyn RunningContender,
+    /// The servers that the contender keeps its data in, if all of them run on this machine.
+    pub stores: Option<Vec<ProcessTree>>,
 }
 
 impl Trial<'_> {
@@ -65,7 +72,16 @@ impl Trial<'_> {
     }
 
     pub fn warm_up_pace(&self) -> LoadPace<'static> {
-        LoadPace::lasting(self.spec.duration / 4).at(self.spec.rate)
+        let duration = match self.spec.case.workload.history() {
+            Some(HistoryKind::SameItem) => AGED_WARM_UP_MAX.min(self.spec.duration),
+            _ => WARM_UP_MAX.min(self.spec.duration / 4),
+        };
+        LoadPace::lasting(duration).at(self.spec.rate)
+    }
+
+    fn cpu_time(&self) -> CpuTime {
+        let stores = self.stores.as_ref().and_then(|servers| servers.iter().map(|server| server.cpu_time()).sum());
+        CpuTime { service: self.running.cpu_time(), stores }
     }
 
     /// One phase, timed until its last order is stored.
@@ -77,8 +93,10 @@ impl Trial<'_> {
         pace: LoadPace,
     ) -> Result<LoadTally> {
         terminal::show_step(step);
+        let cpu_before = self.cpu_time();
         let mut tally = generator.run(traffic, pace)?;
         tally.elapsed += self.running.drain()?;
+        tally.cpu = self.cpu_time().since(cpu_before);
         Ok(tally)
     }
 

@@ -1,2 +1,2 @@
--- hotrow's own rows, for trials with too many items to list each one's orders over HTTP.
+-- The ids of all of hotrow's orders in one store, for trials with many items.
 SELECT id FROM hotrow_orders

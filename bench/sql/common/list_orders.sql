@@ -1,1 +1,1 @@
-SELECT item, id FROM orders
+SELECT item, id FROM orders WHERE id > $1

@@ -2,4 +2,4 @@
 SELECT name::text, current_setting(name)
 FROM pg_settings
 WHERE name IN ('server_version', 'fsync', 'synchronous_commit', 'full_page_writes', 'wal_sync_method',
-               'synchronous_standby_names', 'shared_buffers', 'max_wal_size', 'max_connections')
+               'synchronous_standby_names', 'shared_buffers', 'min_wal_size', 'max_wal_size', 'max_connections')

@@ -1,0 +1,1 @@
+SELECT quote_ident(tablename) FROM pg_tables WHERE schemaname = current_schema()
