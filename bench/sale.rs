@@ -9,7 +9,7 @@ use url::Url;
 use crate::api::{ApiClient, ServiceKeys};
 use crate::case::{Case, Contender, Workload};
 use crate::items::ItemSet;
-use crate::load::traffic::Orders;
+use crate::load::traffic::OrderRequests;
 use crate::load::{self, Generator, HttpEndpoint, LoadPace};
 use crate::report::{ReportFiles, RunResults};
 use crate::sample::Sample;
@@ -68,7 +68,7 @@ pub fn run(options: &SaleOptions) -> Result<RunResults> {
 
     terminal::show_step("selling");
     let pace = LoadPace::counting(options.buyers.get()).at(options.rate.map(|rate| rate.get().into()));
-    let tally = generator.run(&Orders::new(&items, &api.keys.api), pace)?;
+    let tally = generator.run(&OrderRequests::new(&items, &api.keys.api), pace)?;
     let mut sample = Sample::of(&tally);
     terminal::show_step("reconciling");
     sample.reconcile(&items, tally, api.stored_sales(&items)?);

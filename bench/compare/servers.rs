@@ -1,4 +1,4 @@
-//! Finds the servers' processes, records their versions and settings, and refuses a Redis that is less durable than SQL.
+//! Finds the servers' processes, records their settings, and refuses a Redis that is less durable than SQL.
 
 use std::collections::BTreeMap;
 

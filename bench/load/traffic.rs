@@ -79,7 +79,7 @@ pub enum Popularity {
 }
 
 /// Orders of one unit. Each is a function of its number, so a repeat click needs no memory.
-pub struct Orders<'a> {
+pub struct OrderRequests<'a> {
     pub popularity: Popularity,
     pub repeat_share: f64,
     items: &'a ItemSet,
@@ -90,7 +90,7 @@ pub struct Orders<'a> {
     sent: AtomicU64,
 }
 
-impl<'a> Orders<'a> {
+impl<'a> OrderRequests<'a> {
     pub fn new(items: &'a ItemSet, api_key: &'a str) -> Self {
         // Half the range leaves room to count upwards.
         let first_buyer = rand::random::<u64>() / 2;
@@ -130,7 +130,7 @@ impl<'a> Orders<'a> {
     }
 }
 
-impl RequestSource for Orders<'_> {
+impl RequestSource for OrderRequests<'_> {
     fn write(&self, request: &mut RequestBuffer) -> Click {
         let click = self.click(self.sent.fetch_add(1, Relaxed));
         write_orders_path(self.items, click.item, request.start("POST"));
@@ -158,7 +158,7 @@ impl RequestSource for Orders<'_> {
 
 /// Orders that raise a flag at the first refusal, which can then end the phase.
 pub struct UntilRefused<'a> {
-    pub orders: Orders<'a>,
+    pub orders: OrderRequests<'a>,
     pub refused: &'a AtomicBool,
 }
 
@@ -176,7 +176,7 @@ impl RequestSource for UntilRefused<'_> {
 }
 
 /// Many orders to a request. Each request is for one item, and the items take turns.
-pub struct Batches<'a>(pub Orders<'a>);
+pub struct Batches<'a>(pub OrderRequests<'a>);
 
 impl Batches<'_> {
     pub const SIZE: u64 = 1000;
@@ -316,7 +316,7 @@ mod tests {
     #[test]
     fn a_repeat_click_is_the_same_request_byte_for_byte() {
         let items = ItemSet { count: 100, ..ItemSet::one("item", 1) };
-        let mut orders = Orders::new(&items, "key");
+        let mut orders = OrderRequests::new(&items, "key");
         orders.repeat_share = 0.2;
         orders.first_buyer = 7;
         let mut request = RequestBuffer::new("host");

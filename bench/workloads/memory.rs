@@ -8,7 +8,7 @@ use super::Trial;
 use crate::items::{AMPLE_STOCK, ItemSet};
 use crate::load::LoadPace;
 use crate::load::tally::LoadTally;
-use crate::load::traffic::{Orders, Popularity};
+use crate::load::traffic::{OrderRequests, Popularity};
 use crate::sample::{Figure, Sample};
 
 const SOAK_MILLIS: u64 = 600_000;
@@ -36,7 +36,7 @@ pub fn million_items(trial: &Trial) -> Result<Sample> {
 }
 
 /// Compares the end of the first slice, when buffers have reached their size, with the end of the last.
-fn watch_memory(trial: &Trial, items: &ItemSet, orders: &Orders, slice: LoadPace) -> Result<Sample> {
+fn watch_memory(trial: &Trial, items: &ItemSet, orders: &OrderRequests, slice: LoadPace) -> Result<Sample> {
     let hotrow = trial.running.hotrow()?;
     let mut generator = trial.connect()?;
     let mut all = LoadTally::default();

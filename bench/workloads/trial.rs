@@ -10,7 +10,7 @@ use crate::contenders::RunningContender;
 use crate::cpu::{CpuTime, ProcessTree};
 use crate::items::ItemSet;
 use crate::load::tally::LoadTally;
-use crate::load::traffic::{Batches, Orders, RequestSource};
+use crate::load::traffic::{Batches, OrderRequests, RequestSource};
 use crate::load::{Generator, LoadPace};
 use crate::sample::Sample;
 use crate::terminal;
@@ -55,8 +55,8 @@ impl Trial<'_> {
         Ok(items)
     }
 
-    pub fn orders<'a>(&'a self, items: &'a ItemSet) -> Orders<'a> {
-        Orders::new(items, self.running.api_key())
+    pub fn orders<'a>(&'a self, items: &'a ItemSet) -> OrderRequests<'a> {
+        OrderRequests::new(items, self.running.api_key())
     }
 
     pub fn connect(&self) -> Result<Generator> {
