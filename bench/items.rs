@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::load::wire::Text;
+use crate::wire::TextBuffer;
 
 /// More than any run can sell.
 pub const AMPLE_STOCK: u64 = 1_000_000_000;
@@ -11,11 +11,14 @@ pub const CURRENCY: &str = "USD";
 
 /// `count` items alike, named `PREFIX-0`, `PREFIX-1` and so on. Serializes as hotrow's new item, less the id.
 #[derive(Clone, Serialize)]
-pub struct Items {
+pub struct ItemSet {
     #[serde(skip)]
     pub prefix: String,
     #[serde(skip)]
     pub count: u32,
+    /// Orders with ids up to this one are older than `stock`, and are left out of the reconciliation.
+    #[serde(skip)]
+    pub last_earlier_order: u64,
     pub stock: u64,
     pub price: i64,
     pub currency: &'static str,
@@ -28,11 +31,12 @@ pub struct Items {
     pub public: bool,
 }
 
-impl Items {
+impl ItemSet {
     pub fn one(prefix: &str, stock: u64) -> Self {
         Self {
             prefix: prefix.to_owned(),
             count: 1,
+            last_earlier_order: 0,
             stock,
             price: PRICE,
             currency: CURRENCY,
@@ -52,12 +56,12 @@ impl Items {
         Self { count, ..Self::one("sku", AMPLE_STOCK) }
     }
 
-    pub fn write_id<'a>(&self, index: u32, text: &'a mut Text) -> &'a mut Text {
+    pub fn write_id<'a>(&self, index: u32, text: &'a mut TextBuffer) -> &'a mut TextBuffer {
         text.push(&self.prefix).push("-").number(index.into())
     }
 
     pub fn id(&self, index: u32) -> String {
-        self.write_id(index, &mut Text::default()).to_text()
+        self.write_id(index, &mut TextBuffer::default()).to_text()
     }
 
     pub fn ids(&self) -> impl Iterator<Item = String> {

@@ -3,100 +3,78 @@
 
 mod options;
 mod probe;
+mod runner;
 mod servers;
 
-use std::time::Duration;
+use anyhow::Result;
 
-use anyhow::{Context, Result};
-
-pub use self::options::Options;
+pub use self::options::CompareOptions;
 use self::probe::Probes;
-use crate::peers::Peer;
-use crate::report::{Case, Figure, Report, Sample, targets};
-use crate::shop::hotrow::{Hotrow, Setup};
-use crate::shop::peer::PeerShop;
-use crate::shop::{Contender, Shop};
+use self::runner::TrialRunner;
+use crate::case::Case;
+use crate::contenders::hotrow;
+use crate::report::{RunResults, targets};
 use crate::terminal;
-use crate::workloads::{Trial, Workload};
 
-pub fn run(options: &Options) -> Result<Report> {
+pub fn run(options: &CompareOptions) -> Result<RunResults> {
     let cases = options.cases()?;
-    let mut report = Report::new(options.threads);
+    let mut report = RunResults::new(options.threads);
     servers::describe(options, &mut report)?;
-    describe_method(options, &mut report);
+    describe_method(options, &mut report)?;
 
-    let rounds = (0..options.repeats.get())
-        .flat_map(|round| cases.iter().filter(move |case| round == 0 || is_worth_repeating(case)));
-    let (mut probes, count) = (Probes::new(options), rounds.clone().count());
-    for (number, &case) in (1..).zip(rounds) {
+    let schedule = schedule(options, &cases);
+    let mut runner = TrialRunner::new(options)?;
+    let mut probes = Probes::new(options);
+    let count = schedule.len();
+    for (number, case) in (1..).zip(schedule) {
         let mut pool_size = None;
-        let sample = probes.prepare(case).and_then(|plan| {
-            pool_size = plan.pool_size;
+        let sample = probes.prepare(&mut runner, case).and_then(|spec| {
+            pool_size = spec.pool_size;
             terminal::show_trial(format!("[{number}/{count}] {case}"));
-            try_once(options, &plan)
+            runner.try_once(&spec)
         });
         terminal::check_interrupt()?;
-        let outcome = sample.as_ref().map_or_else(|_| "failed".to_owned(), Sample::headline);
+        let outcome = match &sample {
+            Ok(sample) => sample.headline(),
+            Err(_) => "failed".to_owned(),
+        };
         terminal::log(&format!("[{number}/{count}] {case}: {outcome}"));
         report.add(case, pool_size, sample);
     }
     report.probes = probes.tried;
     if !options.brief {
-        report.targets = targets::judge(&report, options.database.dialect);
+        report.targets = targets::check_all(&report, options.database.dialect);
     }
     Ok(report)
 }
 
-/// The long workloads run once, and so do the points of the curve that only the plots use.
-fn is_worth_repeating(case: &Case) -> bool {
-    !case.workload.is_long() && (case.workload != Workload::Curve || targets::uses(case))
+/// Every other round runs backwards, so that no contender always follows the same one.
+fn schedule(options: &CompareOptions, cases: &[Case]) -> Vec<Case> {
+    let mut schedule = cases.to_vec();
+    let mut round: Vec<Case> = cases.iter().copied().filter(|case| options.is_worth_repeating(case)).collect();
+    for _ in 1..options.trials.get() {
+        round.reverse();
+        schedule.extend(&round);
+    }
+    schedule
 }
 
-fn describe_method(options: &Options, report: &mut Report) {
-    let (duration, repeats) = (options.duration, options.repeats);
+fn describe_method(options: &CompareOptions, report: &mut RunResults) -> Result<()> {
     let brief = if options.brief { "; brief, so the figures mean nothing" } else { "" };
-    report.note("Trials", format!("{duration:?} after a warm-up, up to {repeats} of each case{brief}"));
+    report.note(
+        "Trials",
+        format!("{:?} after a warm-up, up to {} of each case{brief}", options.duration, options.trials),
+    );
+    if options.prepare_wal {
+        report.note("WAL", "allocated up to min_wal_size, with a checkpoint before each trial");
+    }
+    if let Some(build) = &options.baseline {
+        report.note("Baseline", format!("{} in {}", hotrow::version_of(build)?, build.display()));
+    }
     for (setting, value) in [("pool_size", options.hotrow_pool_size), ("queue.width", options.hotrow_width)] {
         if let Some(value) = value {
             report.note(&format!("hotrow's {setting}"), value);
         }
     }
-}
-
-/// A case with all that has to be found out before it can be tried.
-pub struct Plan {
-    pub case: Case,
-    pub pool_size: Option<usize>,
-    /// Requests a second, for a workload with an open loop.
-    pub rate: Option<f64>,
-    pub duration: Duration,
-}
-
-fn try_once(options: &Options, plan: &Plan) -> Result<Sample> {
-    let Case { workload, contender, connections } = plan.case;
-    let shop: Box<dyn Shop> = match contender {
-        Contender::Hotrow => {
-            let setup = Setup {
-                instances: workload.instances(),
-                pool_size: options.hotrow_pool_size,
-                width: options.hotrow_width,
-                lift_rate_limits: workload.has_callers_without_a_key(),
-            };
-            Box::new(Hotrow::start(&options.database, &setup)?)
-        }
-        Contender::Peer(peer) => {
-            let pool_size = plan.pool_size.context("a peer needs a pool size")?;
-            Box::new(PeerShop::start(peer, pool_size, &options.database, options.redis.as_deref())?)
-        }
-    };
-    let mut sample = workload.run(&Trial { options, plan, shop: &*shop })?;
-    sample.peak_memory_mb = shop.peak_memory_mb();
-    sample.figures.extend(plan.rate.map(|rate| (Figure::OfferedPerSecond, rate)));
-    if contender == Contender::Peer(Peer::Unguarded) {
-        sample.expect_overselling(workload == Workload::HotRow && connections > 1);
-    }
-    if !sample.faults().is_empty() {
-        terminal::log(&format!("{contender}'s log ends:\n{}", shop.log()));
-    }
-    Ok(sample)
+    Ok(())
 }

@@ -1,8 +1,9 @@
 //! The designs that hotrow is compared with. Each runs in a process of its own behind hotrow's
 //! HTTP server, and checks the stock, the buyer's limit and the key, and stores an order durably.
 
-mod front;
+mod ids;
 pub mod redis;
+mod server;
 mod sql;
 
 use std::net::SocketAddr;
@@ -14,9 +15,11 @@ use clap::ValueEnum;
 use compact_str::CompactString;
 use serde::Serialize;
 
+pub use self::ids::PeerIds;
 use self::redis::{Keyspace, LockSeller, LuaSeller};
+pub use self::sql::STOCK_PARTS;
 use self::sql::{SqlSeller, Technique};
-use crate::database::{Database, Param};
+use crate::database::{DatabaseUrl, SqlParam};
 use crate::items::PRICE;
 
 /// The connections behind the `semaphore` peer, whose size is its permits an item.
@@ -37,6 +40,8 @@ pub enum Peer {
     Semaphore,
     /// One row per unit, taken with SKIP LOCKED
     SkipLocked,
+    /// The conditional statement, on stock that is split over 16 rows
+    SplitStock,
     /// A Redis lock around the SQL statement
     RedisLock,
     /// A Redis Lua script, with no SQL at all
@@ -64,7 +69,7 @@ impl Peer {
         match self {
             Self::RedisLua | Self::RedisStream => 1,
             Self::Semaphore => 2,
-            Self::SkipLocked => 16,
+            Self::SkipLocked | Self::SplitStock => 16,
             _ if many_items => 16,
             Self::RedisLock => 1,
             Self::Unguarded | Self::ForUpdate | Self::Optimistic | Self::Conditional => 4,
@@ -74,25 +79,29 @@ impl Peer {
 
 /// What the harness tells a peer's process. URLs and keys travel in the environment, out of `ps`.
 #[derive(clap::Args)]
-pub struct Options {
+pub struct PeerOptions {
     peer: Peer,
     #[arg(long)]
     listen: SocketAddr,
     #[arg(long)]
     pool_size: usize,
+    /// Its number among the processes that share its stores, from 0
+    #[arg(long)]
+    instance: u8,
     /// The prefix of its Redis keys
     #[arg(long)]
     keyspace: String,
     #[arg(long, env = "PEER_DATABASE")]
-    database: Database,
+    database: DatabaseUrl,
     #[arg(long, env = "PEER_REDIS")]
     redis: Option<String>,
     #[arg(long, env = "HOTROW_API_KEY")]
     api_key: String,
 }
 
-pub async fn serve(options: Options) -> Result<()> {
-    let Options { peer, listen, pool_size, keyspace, database, redis, api_key } = options;
+pub async fn serve(options: PeerOptions) -> Result<()> {
+    let PeerOptions { peer, listen, pool_size, instance, keyspace, database, redis, api_key } = options;
+    let ids = PeerIds::new(instance);
     let keyspace = || Keyspace::open(redis.as_deref().context("this peer needs Redis")?, &keyspace);
     let sql = async |technique| anyhow::Ok(SqlSeller::new(technique, database.pool(pool_size).await?, None));
     let seller: Arc<dyn Seller> = match peer {
@@ -101,58 +110,61 @@ pub async fn serve(options: Options) -> Result<()> {
         Peer::Optimistic => Arc::new(sql(Technique::Optimistic).await?),
         Peer::Conditional => Arc::new(sql(Technique::Conditional).await?),
         Peer::SkipLocked => Arc::new(sql(Technique::SkipLocked).await?),
+        Peer::SplitStock => Arc::new(sql(Technique::SplitStock).await?),
         Peer::Semaphore => {
             let pool = database.pool(pool_size.max(SEMAPHORE_POOL_SIZE)).await?;
             Arc::new(SqlSeller::new(Technique::Conditional, pool, Some(pool_size)))
         }
         Peer::RedisLock => Arc::new(LockSeller::connect(keyspace()?, sql(Technique::Conditional).await?).await?),
         Peer::RedisLua => Arc::new(LuaSeller::connect(keyspace()?, pool_size, false).await?),
+        // There is one stream, and the first instance runs its writer.
+        Peer::RedisStream if instance > 0 => Arc::new(LuaSeller::connect(keyspace()?, pool_size, true).await?),
         Peer::RedisStream => {
             let seller = Arc::new(LuaSeller::connect(keyspace()?, pool_size, true).await?);
             let writer = tokio::spawn(redis::write_stream_to_sql(keyspace()?, database.connect().await?));
             return tokio::select! {
-                served = front::serve(listen, &api_key, seller) => served,
+                served = server::serve(listen, &api_key, ids, seller) => served,
                 written = writer => written?,
             };
         }
     };
-    front::serve(listen, &api_key, seller).await
+    server::serve(listen, &api_key, ids, seller).await
 }
 
 /// An order of one unit, before it is known whether there is one.
-pub struct Attempt<'a> {
-    item: &'a str,
-    buyer: &'a str,
-    record: Record,
+pub struct OrderAttempt<'a> {
+    pub item: &'a str,
+    pub buyer: &'a str,
+    pub record: OrderRecord,
 }
 
 /// What is kept of an order besides its item and buyer.
 #[derive(Clone)]
-pub struct Record {
+pub struct OrderRecord {
     pub id: i64,
-    key: CompactString,
-    created_micros: i64,
+    pub key: CompactString,
+    pub created_micros: i64,
 }
 
-impl Attempt<'_> {
+impl OrderAttempt<'_> {
     /// The columns of `orders` that have no default.
-    fn row(&self) -> Vec<Param<'_>> {
-        use Param::{Integer, Text};
-        let Record { id, key, created_micros } = &self.record;
+    pub fn row(&self) -> Vec<SqlParam<'_>> {
+        use SqlParam::{Integer, Text};
+        let OrderRecord { id, key, created_micros } = &self.record;
         vec![Integer(*id), Text(self.item), Text(self.buyer), Text(key), Integer(PRICE), Integer(*created_micros)]
     }
 }
 
-enum Verdict {
+enum SellOutcome {
     Placed,
     /// The buyer has an order already: a replay if its key is the same, or else over the limit.
-    Earlier(Record),
+    Earlier(OrderRecord),
     SoldOut,
 }
 
 #[async_trait]
 trait Seller: Send + Sync {
-    async fn sell(&self, attempt: &Attempt<'_>) -> Result<Verdict>;
+    async fn sell(&self, attempt: &OrderAttempt<'_>) -> Result<SellOutcome>;
 }
 
 /// State that a process keeps for each item that it has been asked for.

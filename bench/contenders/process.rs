@@ -1,14 +1,16 @@
 //! A child process that logs to a file, and is killed when dropped.
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use tempfile::NamedTempFile;
 
-use crate::api::{Api, Keys};
-use crate::load::Endpoint;
+use crate::api::{ApiClient, ServiceKeys};
+use crate::cpu::ProcessTree;
+use crate::load::HttpEndpoint;
 use crate::terminal;
 
 const START_TIMEOUT: Duration = Duration::from_secs(60);
@@ -19,16 +21,19 @@ pub struct Process {
     log: NamedTempFile,
 }
 
-/// A command for a program that was built or installed together with this one.
-pub fn sibling(program: &str) -> Result<Command> {
-    let path = std::env::current_exe()?.with_file_name(program);
+/// A command for a program of the build in `folder`, or else of the build that this program is part of.
+pub fn program(folder: Option<&Path>, name: &str) -> Result<Command> {
+    let path = match folder {
+        Some(folder) => folder.join(name),
+        None => std::env::current_exe()?.with_file_name(name),
+    };
     ensure!(path.exists(), "{} is missing; build or install all of the package's programs", path.display());
     Ok(Command::new(path))
 }
 
-pub fn free_endpoint() -> Result<Endpoint> {
+pub fn free_endpoint() -> Result<HttpEndpoint> {
     let address: SocketAddr = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
-    Ok(Endpoint { address, host: address.to_string() })
+    Ok(HttpEndpoint { address, host: address.to_string() })
 }
 
 impl Process {
@@ -39,9 +44,9 @@ impl Process {
     }
 
     /// Starts a server, and waits until it is ready.
-    pub fn serve(command: &mut Command, endpoint: &Endpoint) -> Result<Self> {
+    pub fn serve(command: &mut Command, endpoint: &HttpEndpoint) -> Result<Self> {
         let mut process = Self::spawn(command, Stdio::null())?;
-        let api = Api { endpoint: endpoint.clone(), keys: Keys::default() };
+        let api = ApiClient { endpoint: endpoint.clone(), keys: ServiceKeys::default() };
         terminal::wait_for("the server to start", START_TIMEOUT, || match process.exit_status()? {
             Some(status) => bail!("the server did not start ({status}): {}", process.log()),
             None => Ok(api.get("/readyz").ok()),
@@ -59,6 +64,10 @@ impl Process {
         lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n")
     }
 
+    pub fn cpu_time(&self) -> Option<Duration> {
+        ProcessTree(self.child.id()).cpu_time()
+    }
+
     pub fn memory_mb(&self) -> Option<f64> {
         self.status_mb("VmRSS:")
     }
@@ -71,7 +80,8 @@ impl Process {
     fn status_mb(&self, field: &str) -> Option<f64> {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).ok()?;
         let value = status.lines().find_map(|line| line.strip_prefix(field))?;
-        Some(value.split_whitespace().next()?.parse::<f64>().ok()? * 1024.0 / 1e6)
+        let kibibytes: f64 = value.split_whitespace().next()?.parse().ok()?;
+        Some(kibibytes * 1024.0 / 1e6)
     }
 }
 
