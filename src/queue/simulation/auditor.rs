@@ -1,217 +1,166 @@
-//! Holds what clients were told against every state that the database passed through. It reads the
-//! tables with SQL of its own, and calls nothing that `decide` calls.
+//! The auditor's own reading of the tables. It shares no SQL and no rule with the store or with `decide`.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use rusqlite::Connection;
+pub use rusqlite::Connection as StoreConnection;
+use rusqlite::{Result, Row};
 
-use super::{ITEMS, LIMIT, STOCK};
-use crate::domain::{Command, OrderId, Outcome, Purchase, Refusal};
-use crate::queue::{Answer, Failure, Success};
+use crate::domain::{Purchase, Status, Timestamp};
 
-#[derive(Default)]
-pub struct History {
-    /// After each commit, for each item.
-    states: Vec<BTreeMap<String, State>>,
-    requests: Vec<Request>,
+pub struct ItemRecord {
+    pub first_stock: i64,
+    pub available: i64,
+    pub reserved: i64,
+    pub sold: i64,
+    pub rules: RuleRecord,
+    /// By commit, and within one by buyer and key. Ids come from the real clock, so a run must not depend on them.
+    pub orders: Vec<Arc<OrderRecord>>,
+    /// By key.
+    pub adjustments: BTreeMap<String, AdjustmentRecord>,
 }
 
-#[derive(Default)]
-struct State {
-    counters: [i64; 3],
-    adjusted: i64,
-    orders: BTreeMap<i64, StoredOrder>,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RuleRecord {
+    pub price: Option<i64>,
+    pub limit: Option<i64>,
+    pub starts_at: Option<Timestamp>,
+    pub ends_at: Option<Timestamp>,
+    pub hold_seconds: Option<i64>,
+    pub public: bool,
+    pub challenge: bool,
 }
 
-struct StoredOrder {
-    buyer: String,
-    key: String,
-    quantity: i64,
-    status: String,
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OrderRecord {
+    pub id: i64,
+    pub buyer: String,
+    pub key: String,
+    pub quantity: i64,
+    pub unit_price: Option<i64>,
+    pub created_at: Timestamp,
+    pub status: Status,
+    pub expires_at: Option<Timestamp>,
 }
 
-#[derive(Debug)]
-struct Request {
-    instance: usize,
-    item: &'static str,
-    command: Command,
-    /// The states that were current when it was sent and when it was answered.
-    sent: usize,
-    answer: Option<(usize, Answer)>,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AdjustmentRecord {
+    pub delta: i64,
+    pub expected: Option<i64>,
 }
 
-fn ensure(holds: bool, finding: impl FnOnce() -> String) -> Result<(), String> {
-    holds.then_some(()).ok_or_else(finding)
-}
-
-impl State {
-    fn units(&self, buyer: Option<&str>, statuses: &[&str]) -> i64 {
-        let counts =
-            |row: &&StoredOrder| buyer.is_none_or(|buyer| buyer == row.buyer) && statuses.contains(&&*row.status);
-        self.orders.values().filter(counts).map(|row| row.quantity).sum()
+impl ItemRecord {
+    pub fn order(&self, id: i64) -> Option<&OrderRecord> {
+        self.orders.iter().find(|order| order.id == id).map(Arc::as_ref)
     }
 
-    fn with_key(&self, buyer: &str, key: &str) -> impl Iterator<Item = &StoredOrder> {
-        self.orders.values().filter(move |row| row.buyer == buyer && row.key == key)
+    pub fn orders_of(&self, buyer: &str) -> impl Iterator<Item = &OrderRecord> {
+        self.orders.iter().filter(move |order| order.buyer == buyer).map(Arc::as_ref)
     }
 
-    fn order_of(&self, purchase: &Purchase) -> Option<&StoredOrder> {
-        self.with_key(purchase.buyer.as_str(), purchase.key.as_str()).next()
+    /// The order with this purchase's buyer and key.
+    pub fn order_for(&self, purchase: &Purchase) -> Option<&OrderRecord> {
+        self.orders.iter().find(|order| order.has_name_of(purchase)).map(Arc::as_ref)
     }
 
-    fn justifies(&self, item: &str, command: &Command, refusal: &Refusal) -> bool {
-        let available = self.counters[0];
-        match (command, refusal) {
-            (Command::Place(purchase), _) => {
-                let wanted = purchase.quantity.get();
-                let held = self.units(Some(purchase.buyer.as_str()), &["reserved", "confirmed"]);
-                match (self.order_of(purchase), refusal) {
-                    (Some(row), Refusal::KeyReused) => row.quantity != wanted,
-                    (None, Refusal::SoldOut) => available == 0,
-                    (None, Refusal::InsufficientStock { .. }) => (1..wanted).contains(&available),
-                    (None, Refusal::LimitReached { .. }) => item == ITEMS[0] && held + wanted > LIMIT,
-                    _ => false,
-                }
-            }
-            (Command::Change(change), Refusal::NoSuchOrder) => !self.orders.contains_key(&change.order.0),
-            (Command::Change(change), Refusal::OrderIs(status)) => {
-                self.orders.get(&change.order.0).is_some_and(|row| row.status == status.to_string())
-            }
-            (Command::Adjust(adjust), Refusal::InsufficientStock { .. }) => available + adjust.change.delta() < 0,
-            _ => false,
-        }
+    pub fn units_held_by(&self, buyer: &str) -> i64 {
+        self.orders_of(buyer).filter(|order| !order.is_returned()).map(|order| order.quantity).sum()
     }
 }
 
-impl History {
-    pub fn record_state(&mut self, connection: &Connection) {
-        let items = "SELECT id, available, reserved, sold, (SELECT total(delta) FROM hotrow_adjustments WHERE item = number) FROM hotrow_items";
-        let orders = "SELECT i.id, o.id, buyer, idempotency_key, quantity, status FROM hotrow_orders o JOIN hotrow_items i ON number = item";
-        let mut states = BTreeMap::<String, State>::new();
-        let mut read = || {
-            let (mut items, mut orders) = (connection.prepare_cached(items)?, connection.prepare_cached(orders)?);
-            let (mut items, mut orders) = (items.query([])?, orders.query([])?);
-            while let Some(row) = items.next()? {
-                let (counters, adjusted) = ([row.get(1)?, row.get(2)?, row.get(3)?], row.get::<_, f64>(4)? as i64);
-                states.insert(row.get(0)?, State { counters, adjusted, orders: BTreeMap::new() });
-            }
-            while let Some(row) = orders.next()? {
-                let order =
-                    StoredOrder { buyer: row.get(2)?, key: row.get(3)?, quantity: row.get(4)?, status: row.get(5)? };
-                states.entry(row.get(0)?).or_default().orders.insert(row.get(1)?, order);
-            }
-            Ok::<_, rusqlite::Error>(())
+impl OrderRecord {
+    pub fn has_name_of(&self, purchase: &Purchase) -> bool {
+        self.buyer == purchase.buyer.as_str() && self.key == purchase.key.as_str()
+    }
+
+    pub fn is_returned(&self) -> bool {
+        matches!(self.status, Status::Cancelled | Status::Expired | Status::Refunded)
+    }
+}
+
+/// Reading every order after every commit would take most of a run's time, so triggers note the rows that change.
+pub fn watch_orders(connection: &StoreConnection) -> Result<()> {
+    connection.execute_batch(
+        "CREATE TABLE touched_orders (item INTEGER, id INTEGER);
+         CREATE TRIGGER note_insert AFTER INSERT ON hotrow_orders
+         BEGIN INSERT INTO touched_orders VALUES (NEW.item, NEW.id); END;
+         CREATE TRIGGER note_update AFTER UPDATE ON hotrow_orders
+         BEGIN INSERT INTO touched_orders VALUES (OLD.item, OLD.id), (NEW.item, NEW.id); END;
+         CREATE TRIGGER note_delete AFTER DELETE ON hotrow_orders
+         BEGIN INSERT INTO touched_orders VALUES (OLD.item, OLD.id); END;",
+    )
+}
+
+pub fn read_clock(connection: &StoreConnection) -> Result<Timestamp> {
+    connection.prepare_cached("SELECT now FROM hotrow_clock")?.query_row([], |row| row.get(0)).map(Timestamp)
+}
+
+/// `earlier` are the item's orders as the last call found them.
+pub fn read_item(connection: &StoreConnection, id: &str, earlier: &[Arc<OrderRecord>]) -> Result<ItemRecord> {
+    let sql = "SELECT number, first_stock, available, reserved, sold,
+                      price, per_buyer_limit, starts_at, ends_at, hold_seconds, is_public, challenge
+               FROM hotrow_items WHERE id = ?";
+    connection.prepare_cached(sql)?.query_row([id], |row| {
+        let number = row.get("number")?;
+        Ok(ItemRecord {
+            first_stock: row.get("first_stock")?,
+            available: row.get("available")?,
+            reserved: row.get("reserved")?,
+            sold: row.get("sold")?,
+            rules: RuleRecord {
+                price: row.get("price")?,
+                limit: row.get("per_buyer_limit")?,
+                starts_at: optional_time(row, "starts_at")?,
+                ends_at: optional_time(row, "ends_at")?,
+                hold_seconds: row.get("hold_seconds")?,
+                public: row.get("is_public")?,
+                challenge: row.get("challenge")?,
+            },
+            orders: read_orders(connection, number, earlier)?,
+            adjustments: read_adjustments(connection, number)?,
+        })
+    })
+}
+
+fn read_orders(connection: &StoreConnection, item: i64, earlier: &[Arc<OrderRecord>]) -> Result<Vec<Arc<OrderRecord>>> {
+    let sql = "SELECT DISTINCT id, buyer, idempotency_key, quantity, unit_price, created_at, status, expires_at
+               FROM touched_orders LEFT JOIN hotrow_orders USING (item, id)
+               WHERE item = ? ORDER BY buyer, idempotency_key";
+    let mut orders = earlier.to_vec();
+    let mut statement = connection.prepare_cached(sql)?;
+    let mut rows = statement.query([item])?;
+    while let Some(row) = rows.next()? {
+        let id = row.get("id")?;
+        let Some(buyer) = row.get("buyer")? else {
+            // The row is gone.
+            orders.retain(|order| order.id != id);
+            continue;
         };
-        read().unwrap();
-        self.states.push(states);
-    }
-
-    pub fn record_request(&mut self, instance: usize, item: &'static str, command: Command) -> usize {
-        self.requests.push(Request { instance, item, command, sent: self.states.len() - 1, answer: None });
-        self.requests.len() - 1
-    }
-
-    pub fn record_answer(&mut self, request: usize, answer: Answer) {
-        self.requests[request].answer = Some((self.states.len() - 1, answer));
-    }
-
-    /// In an order that does not depend on the ids, which come from the real clock.
-    pub fn orders_of(&self, item: &str) -> Vec<OrderId> {
-        let mut orders: Vec<_> = self.states[self.states.len() - 1][item].orders.iter().collect();
-        orders.sort_by_key(|(_, row)| (&row.buyer, &row.key));
-        orders.into_iter().map(|(id, _)| OrderId(*id)).collect()
-    }
-
-    pub fn outcomes(&self) -> Vec<String> {
-        let outcome = |request: &Request| match &request.answer {
-            None => "unanswered".into(),
-            Some((_, Ok(success))) => if success.replayed { "replayed" } else { "new" }.into(),
-            Some((_, Err(failure))) => format!("{failure:?}"),
-        };
-        self.requests.iter().map(outcome).collect()
-    }
-
-    pub fn audit(&self) -> Result<(), String> {
-        for item in ITEMS {
-            self.states.windows(2).try_for_each(|pair| check_commit(item, &pair[0][item], &pair[1][item]))?;
-        }
-        self.requests.iter().try_for_each(|request| self.check_answer(request))?;
-        self.check_order_of_service()
-    }
-
-    fn check_answer(&self, request: &Request) -> Result<(), String> {
-        let Some((answered, answer)) = &request.answer else { return Ok(()) };
-        let mut meanwhile = self.states[request.sent..=*answered].iter().map(|states| &states[request.item]);
-        match answer {
-            Ok(Success { outcome: Outcome::Order(order), .. }) => {
-                let is_stored =
-                    |row: &StoredOrder| (&*row.key, &row.status) == (order.key.as_str(), &order.status.to_string());
-                let stored = meanwhile.any(|state| state.orders.get(&order.id.0).is_some_and(is_stored));
-                ensure(stored, || format!("promise 2: acknowledged but not stored: {request:?}"))
-            }
-            Ok(_) | Err(Failure::OutcomeUnknown) => Ok(()),
-            Err(failure) => {
-                if let Failure::Refused(refusal) = failure {
-                    let justified = meanwhile.any(|state| state.justifies(request.item, &request.command, refusal));
-                    ensure(justified, || format!("promise 4: no committed state justifies {request:?}"))?;
-                }
-                let stored = newcomer(request).and_then(|purchase| self.stored_at(request.item, purchase));
-                ensure(stored.is_none(), || format!("promise 4: turned away, and yet it took stock: {request:?}"))
-            }
+        let order = Arc::new(OrderRecord {
+            id,
+            buyer,
+            key: row.get("idempotency_key")?,
+            quantity: row.get("quantity")?,
+            unit_price: row.get("unit_price")?,
+            created_at: Timestamp(row.get("created_at")?),
+            status: row.get::<_, String>("status")?.parse().unwrap(),
+            expires_at: optional_time(row, "expires_at")?,
+        });
+        match orders.iter_mut().find(|known| known.id == id) {
+            Some(known) => *known = order,
+            None => orders.push(order),
         }
     }
-
-    fn stored_at(&self, item: &str, purchase: &Purchase) -> Option<usize> {
-        let first = self.states.partition_point(|states| states[item].order_of(purchase).is_none());
-        (first < self.states.len()).then_some(first)
-    }
-
-    /// Nobody is served while someone who came earlier to that instance, and wants no more, still waits.
-    fn check_order_of_service(&self) -> Result<(), String> {
-        let with_commit =
-            |request| newcomer(request).map(|purchase| (request, purchase, self.stored_at(request.item, purchase)));
-        let newcomers: Vec<_> = self.requests.iter().filter_map(with_commit).collect();
-        for (index, (late, late_purchase, late_commit)) in newcomers.iter().enumerate() {
-            let Some(late_commit) = *late_commit else { continue };
-            for (early, purchase, commit) in &newcomers[..index] {
-                let rivals = (early.instance, early.item) == (late.instance, late.item)
-                    && purchase.quantity <= late_purchase.quantity;
-                let waited = early.answer.as_ref().is_some_and(|(answered, _)| *answered >= late_commit);
-                let was_served = commit.is_some_and(|commit| commit <= late_commit);
-                ensure(!rivals || !waited || was_served, || format!("promise 8: {late:?} overtook {early:?}"))?;
-            }
-        }
-        Ok(())
-    }
+    connection.prepare_cached("DELETE FROM touched_orders WHERE item = ?")?.execute([item])?;
+    Ok(orders)
 }
 
-/// A newcomer sends one request, ever, so whatever is stored under that name is this request's doing.
-fn newcomer(request: &Request) -> Option<&Purchase> {
-    match &request.command {
-        Command::Place(purchase) if purchase.buyer.as_str().starts_with("newcomer") => Some(purchase),
-        _ => None,
-    }
+fn read_adjustments(connection: &StoreConnection, item: i64) -> Result<BTreeMap<String, AdjustmentRecord>> {
+    let sql = "SELECT idempotency_key, delta, expected FROM hotrow_adjustments WHERE item = ?";
+    let read = |row: &Row| Ok((row.get(0)?, AdjustmentRecord { delta: row.get(1)?, expected: row.get(2)? }));
+    connection.prepare_cached(sql)?.query_map([item], read)?.collect()
 }
 
-fn check_commit(item: &str, before: &State, after: &State) -> Result<(), String> {
-    let (reserved, sold) = (after.units(None, &["reserved"]), after.units(None, &["confirmed"]));
-    let expected = [STOCK + after.adjusted - reserved - sold, reserved, sold];
-    ensure(after.counters == expected && expected[0] >= 0, || {
-        format!("promise 1: {:?} for {expected:?}", after.counters)
-    })?;
-    ensure(before.orders.keys().all(|id| after.orders.contains_key(id)), || "promise 2: an order vanished".into())?;
-    for (id, row) in &after.orders {
-        match (before.orders.get(id).map(|row| &*row.status), &*row.status) {
-            (None, "reserved") => {
-                ensure(after.with_key(&row.buyer, &row.key).count() == 1, || {
-                    format!("promise 3: {} has a key twice", row.buyer)
-                })?;
-                let held = after.units(Some(&row.buyer), &["reserved", "confirmed"]);
-                ensure(item != ITEMS[0] || held <= LIMIT, || format!("{} is over the limit", row.buyer))?;
-            }
-            (Some("reserved"), "confirmed" | "cancelled" | "expired") | (Some("confirmed"), "refunded") => {}
-            (was, is) => ensure(was == Some(is), || format!("promise 5: order {id} went from {was:?} to {is}"))?,
-        }
-    }
-    Ok(())
+fn optional_time(row: &Row, column: &str) -> Result<Option<Timestamp>> {
+    Ok(row.get::<_, Option<i64>>(column)?.map(Timestamp))
 }

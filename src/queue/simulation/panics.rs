@@ -1,25 +1,33 @@
 //! A bug in one round costs that round, and no more.
 
-use super::*;
+use std::num::NonZeroUsize;
+
+use super::run::SimulatedInstance;
+use super::scenario::{ITEMS, SCARCE_STOCK, new_item};
+use crate::domain::{Adjust, Caller, Command, ItemId, Purchase, Quantity, StockChange};
 use crate::queue::Failure;
+use crate::store::create_items;
+use crate::store::simulated::SimulatedServer;
 
 fn purchase(buyer: &str) -> Command {
-    let (buyer, key) = (buyer.parse().unwrap(), "k".parse().unwrap());
+    let buyer = buyer.parse().unwrap();
+    let key = "k".parse().unwrap();
     Command::Place(Purchase { buyer, key, quantity: Quantity::ONE, reference: None, caller: Caller::Shop })
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_panic_answers_its_waiters_and_every_lane_goes_on() {
     let server = SimulatedServer::new(0, "", Box::new(|_| {}));
-    let queue = start(&server, 0).await.queue;
-    create_items(&queue.stores, &ITEMS.map(new_item)).await.unwrap();
+    let queue = SimulatedInstance::start(&server, 0, NonZeroUsize::MIN).await.queue;
+    create_items(&queue.stores, &ITEMS.map(|id| new_item(id, SCARCE_STOCK))).await.unwrap();
     let [struck, other] = ITEMS.map(|item| item.parse::<ItemId>().unwrap());
     let change = StockChange::By(1.try_into().unwrap());
     let restock = Command::Adjust(Adjust { key: "k".parse().unwrap(), change, reason: None });
 
     // This statement runs in the lane's own task.
     *server.panic_at.lock() = Some("adjustment");
-    let (victim, behind) = (queue.submit(&struck, restock.clone()), queue.submit(&struck, purchase("ann")));
+    let victim = queue.submit(&struck, restock.clone());
+    let behind = queue.submit(&struck, purchase("ann"));
     let beside = queue.submit(&other, purchase("ann"));
     assert_eq!(victim.await, Err(Failure::OutcomeUnknown));
     assert_eq!((behind.await.err(), beside.await.err()), (None, None));
@@ -29,7 +37,8 @@ async fn a_panic_answers_its_waiters_and_every_lane_goes_on() {
     // These may run in a task that lanes share. There are fewer of those than panics here.
     for (round, statement) in ["read", "commit"].repeat(8).into_iter().enumerate() {
         *server.panic_at.lock() = Some(statement);
-        let command = purchase(if statement == "read" { "ann".into() } else { round.to_string() }.as_str());
+        let buyer = if statement == "read" { "ann".into() } else { round.to_string() };
+        let command = purchase(&buyer);
         let answer = queue.submit(&struck, command.clone()).await;
         assert!(matches!(answer, Ok(_) | Err(Failure::OutcomeUnknown)), "{answer:?}");
         assert_eq!(*server.panic_at.lock(), None);
