@@ -11,17 +11,21 @@ mod commands;
 mod history;
 mod panics;
 mod planted;
+mod polls;
 mod run;
 mod scenario;
 mod variety;
 
 use run::run;
 
+/// In these, a lost commit lands after a poll for its order has found the sale ended.
+const RARE_SEEDS: [u64; 2] = [135, 339];
+
 #[test]
 fn the_promises_hold() {
     let seeds = match std::env::var("SIMULATION_SEED") {
         Ok(seed) => vec![seed.parse().unwrap()],
-        Err(_) => Vec::from_iter(0..60),
+        Err(_) => (0..60).chain(RARE_SEEDS).collect(),
     };
     for seed in seeds {
         let findings = std::panic::catch_unwind(|| checks::audit(&run(seed, ""))).unwrap_or(vec!["a panic".into()]);
