@@ -24,6 +24,7 @@ mod move_model;
 mod operations;
 mod orders;
 mod pages;
+mod paging;
 mod plans;
 mod replication;
 mod start_up;

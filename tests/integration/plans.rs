@@ -131,23 +131,3 @@ async fn postgres_plans_stay_index_lookups_as_the_tables_grow() {
         session.run("COMMIT").await;
     }
 }
-
-#[tokio::test]
-async fn postgres_pages_through_an_item_that_its_statistics_have_never_seen() {
-    let shop = Shop::on(Engine::Postgres).await;
-    let mut session = full_store(&shop).await.session().await;
-    session.run("ALTER TABLE hotrow_orders SET (autovacuum_enabled = off); ANALYZE hotrow_orders").await;
-    session.run("UPDATE hotrow_orders SET item = 2; BEGIN").await;
-    let fetched = "SELECT pg_stat_get_xact_tuples_returned('hotrow_orders_id'::regclass) \
-        + pg_stat_get_xact_tuples_returned('hotrow_orders_slot'::regclass) + pg_stat_get_xact_tuples_returned('hotrow_orders'::regclass)";
-    for (name, params) in [
-        ("orders", &["2", "5", "NULL", "100"][..]),
-        ("orders", &["2", "5", "'reserved'", "100"]),
-        ("count_orders", &["2", "5", "100"]),
-    ] {
-        let before = session.number(fetched).await;
-        session.run(&statement("postgres", name, params)).await;
-        let rows = session.number(fetched).await - before;
-        assert!((100..1000).contains(&rows), "{name} read {rows} rows for a page of 100");
-    }
-}
