@@ -25,22 +25,22 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// keeps it from working, and 130 when interrupted.
 #[derive(Parser)]
 #[command(name = "hotspot-migrator", version)]
-struct Arguments {
+struct MigratorArguments {
     #[command(flatten)]
     config: ConfigOption,
     /// Print results as JSON, one object to a line
     #[arg(long, global = true)]
     json: bool,
     #[command(subcommand)]
-    command: Command,
+    command: MigratorCommand,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum MigratorCommand {
     /// Move items with their orders, adjustments and ledger. Running it again resumes
-    Move(moving::Move),
+    Move(moving::MoveItems),
     /// Revoke an item's move, and remove what it has copied
-    Abort(moving::Abort),
+    Abort(moving::AbortMove),
     /// Show the items outside `normal` and the moves in flight. Exits 1 if one is stuck
     Status,
     /// Check that items have exactly one owner and complete rows
@@ -65,27 +65,27 @@ enum Command {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    exit_code(run(Arguments::parse()).await)
+    exit_code(run(MigratorArguments::parse()).await)
 }
 
-async fn run(Arguments { config, json, command }: Arguments) -> anyhow::Result<ExitCode> {
+async fn run(MigratorArguments { config, json, command }: MigratorArguments) -> anyhow::Result<ExitCode> {
     let stores = async || {
         let config = config.load()?;
         config.log.install();
         anyhow::Ok(config.open_stores().await?)
     };
     match command {
-        Command::Move(command) => command.run(stores().await?, json).await,
-        Command::Abort(command) => command.run(stores().await?, json).await,
-        Command::Status => status::run(&*stores().await?, json).await,
-        Command::Verify(command) => command.run(&*stores().await?, json).await,
-        Command::Top(command) => command.run(&*stores().await?, json).await,
-        Command::Watch(command) => command.run(stores().await?, json).await,
-        Command::Pin { items } => pin(stores().await?, &items, true).await,
-        Command::Unpin { items } => pin(stores().await?, &items, false).await,
-        Command::Completions { shell } => {
+        MigratorCommand::Move(command) => command.run(stores().await?, json).await,
+        MigratorCommand::Abort(command) => command.run(stores().await?, json).await,
+        MigratorCommand::Status => status::run(&*stores().await?, json).await,
+        MigratorCommand::Verify(command) => command.run(&*stores().await?, json).await,
+        MigratorCommand::Top(command) => command.run(&*stores().await?, json).await,
+        MigratorCommand::Watch(command) => command.run(stores().await?, json).await,
+        MigratorCommand::Pin { items } => pin(stores().await?, &items, true).await,
+        MigratorCommand::Unpin { items } => pin(stores().await?, &items, false).await,
+        MigratorCommand::Completions { shell } => {
             let mut script = vec![];
-            clap_complete::generate(shell, &mut Arguments::command(), "hotspot-migrator", &mut script);
+            clap_complete::generate(shell, &mut MigratorArguments::command(), "hotspot-migrator", &mut script);
             print(String::from_utf8(script)?)?;
             Ok(ExitCode::SUCCESS)
         }

@@ -14,7 +14,7 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 #[derive(clap::Args)]
-pub struct Move {
+pub struct MoveItems {
     #[arg(required = true, value_name = "ITEM")]
     items: Vec<ItemId>,
     /// The store to move them to
@@ -46,9 +46,10 @@ struct Moved<'a> {
     summary: &'a Summary,
 }
 
-impl Move {
+impl MoveItems {
     pub async fn run(self, stores: Arc<Stores>, json: bool) -> anyhow::Result<ExitCode> {
-        let (stop, mut plans) = (shutdown_signal()?, vec![]);
+        let stop = shutdown_signal()?;
+        let mut plans = vec![];
         for item in &self.items {
             match preview(&stores, item, &self.to).await {
                 Ok(plan) => plans.push(plan),
@@ -58,7 +59,11 @@ impl Move {
         for plan in &plans {
             let Preview { item, from, to, .. } = plan;
             if self.dry_run {
-                if json { print_json(plan) } else { print(describe_plan(plan)) }?;
+                if json {
+                    print_json(plan)?;
+                } else {
+                    print(describe_plan(plan))?;
+                }
                 continue;
             }
             if self.pin {
@@ -69,7 +74,11 @@ impl Move {
                 return Ok(failed(item, &error));
             }
             let moved = Moved { item, from, to, summary: &mover.summary };
-            if json { print_json(&moved) } else { print(describe_move(&moved)) }?;
+            if json {
+                print_json(&moved)?;
+            } else {
+                print(describe_move(&moved))?;
+            }
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -80,7 +89,8 @@ fn describe_plan(plan: &Preview) -> String {
     if from == to {
         return format!("{item} is in `{to}` already.");
     }
-    let (orders, adjustments) = (count(plan.orders, "order"), count(plan.adjustments, "adjustment"));
+    let orders = count(plan.orders, "order");
+    let adjustments = count(plan.adjustments, "adjustment");
     format!(
         "{item} would move from `{from}` to `{to}`: {orders}, {adjustments} and {}, {ledger_entries_copied} of them \
          copied already. Running instances that know `{to}`: all {}.",
@@ -101,24 +111,27 @@ fn describe_move(Moved { item, from, to, summary }: &Moved) -> String {
 }
 
 #[derive(clap::Args)]
-pub struct Abort {
+pub struct AbortMove {
     item: ItemId,
     #[command(flatten)]
     limit: RateLimit,
 }
 
-impl Abort {
+impl AbortMove {
     pub async fn run(self, stores: Arc<Stores>, json: bool) -> anyhow::Result<ExitCode> {
         let mut mover = Mover::new(stores, self.item.clone(), Goal::Abort, self.limit.rate_limit);
-        let (item, store) = match with_progress(&mut mover, &shutdown_signal()?).await {
-            Ok(owner) => (&self.item, owner),
-            Err(error) => return Ok(failed(&self.item, &error)),
+        let item = &self.item;
+        let store = match with_progress(&mut mover, &shutdown_signal()?).await {
+            Ok(owner) => owner,
+            Err(error) => return Ok(failed(item, &error)),
         };
-        match (json, mover.revoked) {
-            (true, revoked) => print_json(&json!({ "item": item, "store": store, "revoked": revoked })),
-            (false, true) => print(format_args!("Revoked the move. {item} stays in `{store}`.")),
-            (false, false) => print(format_args!("There was no move left to revoke. {item} is in `{store}`.")),
-        }?;
+        if json {
+            print_json(&json!({ "item": item, "store": store, "revoked": mover.revoked }))?;
+        } else if mover.revoked {
+            print(format_args!("Revoked the move. {item} stays in `{store}`."))?;
+        } else {
+            print(format_args!("There was no move left to revoke. {item} is in `{store}`."))?;
+        }
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -129,7 +142,10 @@ async fn with_progress(mover: &mut Mover, stop: &CancellationToken) -> Result<St
         if done < bar.position() {
             bar.reset();
         }
-        bar.set_message(pace.map_or_else(|| stage.to_string(), |pace| format!("{stage} (sale held to {pace}/s)")));
+        match pace {
+            Some(pace) => bar.set_message(format!("{stage} (sale held to {pace}/s)")),
+            None => bar.set_message(stage.to_string()),
+        }
         bar.set_length(total.max(done));
         bar.set_position(done);
     };

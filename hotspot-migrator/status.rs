@@ -5,16 +5,16 @@ use std::process::ExitCode;
 use anyhow::Context;
 use hotrow::domain::{ItemId, StoreName};
 use hotrow::migrator::{MoveState, MoveStatus};
-use hotrow::store::{Stores, Wanted};
+use hotrow::store::{Store, Stores, Wanted};
 use hotrow::terminal::{print, print_json, table};
 use serde::Serialize;
 
 #[derive(Serialize)]
-struct Status {
+struct StatusReport {
     stores: Vec<StoreStatus>,
     /// Items that are not listed are in `normal`, and not pinned.
-    placements: Vec<Placed>,
-    moves: Vec<Underway>,
+    placements: Vec<ItemPlacement>,
+    moves: Vec<UnfinishedMove>,
 }
 
 #[derive(Serialize)]
@@ -25,102 +25,123 @@ struct StoreStatus {
 }
 
 #[derive(Serialize)]
-struct Placed {
+struct ItemPlacement {
     item: ItemId,
     store: StoreName,
     pinned: bool,
 }
 
 #[derive(Serialize)]
-struct Underway {
+struct UnfinishedMove {
     #[serde(flatten)]
-    flight: MoveStatus,
+    status: MoveStatus,
     /// The command that mends a stuck move.
     mend: Option<String>,
 }
 
 pub async fn run(stores: &Stores, json: bool) -> anyhow::Result<ExitCode> {
-    let status = Status::read(stores).await?;
-    if json { print_json(&status) } else { status.print() }?;
-    let is_well =
-        status.stores.iter().all(|store| store.up) && status.moves.iter().all(|underway| underway.mend.is_none());
-    Ok(u8::from(!is_well).into())
+    let report = StatusReport::read(stores).await?;
+    if json {
+        print_json(&report)?;
+    } else {
+        report.print_stores()?;
+        report.print_placements()?;
+        report.print_moves()?;
+    }
+    let all_stores_are_up = report.stores.iter().all(|store| store.up);
+    let no_move_is_stuck = report.moves.iter().all(|unfinished| unfinished.mend.is_none());
+    Ok(if all_stores_are_up && no_move_is_stuck { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-impl Status {
+impl StatusReport {
     async fn read(stores: &Stores) -> anyhow::Result<Self> {
-        let (pins, mut placements) = (stores.normal().registry().pins().await.context("store `normal`")?, vec![]);
-        for store in stores.hot().iter().filter(|store| store.is_healthy()) {
-            let items = store.items().owned().await.with_context(|| format!("store `{}`", store.name()))?;
-            let place = |item| Placed { pinned: pins.binary_search(&item).is_ok(), item, store: store.name().clone() };
-            placements.extend(items.into_iter().map(place));
-        }
-        for item in pins {
-            if stores.normal().read(&item, &Wanted::item()).await?.is_some_and(|row| row.item.placement.owns()) {
-                placements.push(Placed { item, store: stores.normal().name().clone(), pinned: true });
-            }
-        }
-        let moves =
-            MoveStatus::settled(stores).await?.into_iter().map(|flight| Underway { mend: mend(&flight), flight });
-        let all = stores.all().iter();
+        let placements = read_placements(stores).await?;
+        let moves = MoveStatus::settled(stores).await?;
         Ok(Self {
-            stores: all
-                .map(|it| StoreStatus {
-                    name: it.name().clone(),
-                    engine: it.dialect().to_string(),
-                    up: it.is_healthy(),
-                })
-                .collect(),
+            stores: stores.all().iter().map(|store| StoreStatus::of(store)).collect(),
             placements,
-            moves: moves.collect(),
+            moves: moves.into_iter().map(|status| UnfinishedMove { mend: mend(&status), status }).collect(),
         })
     }
 
-    fn print(&self) -> std::io::Result<()> {
-        let state = |up| if up { "up" } else { "DOWN" }.to_owned();
-        print(table(
-            ["STORE", "ENGINE", "STATE"],
-            self.stores.iter().map(|it| [it.name.to_string(), it.engine.clone(), state(it.up)]),
-        ))?;
-        let placed =
-            |it: &Placed| [it.item.to_string(), it.store.to_string(), if it.pinned { "pinned" } else { "" }.into()];
-        match self.placements.is_empty() {
-            true => print("\nEvery item is in `normal`.")?,
-            false => print(format_args!("\n{}", table(["ITEM", "STORE", ""], self.placements.iter().map(placed))))?,
+    fn print_stores(&self) -> std::io::Result<()> {
+        let rows = self.stores.iter().map(|store| {
+            let state = if store.up { "up" } else { "DOWN" };
+            [store.name.to_string(), store.engine.clone(), state.to_owned()]
+        });
+        print(table(["STORE", "ENGINE", "STATE"], rows))
+    }
+
+    fn print_placements(&self) -> std::io::Result<()> {
+        if self.placements.is_empty() {
+            return print("\nEvery item is in `normal`.");
         }
+        let rows = self.placements.iter().map(|placement| {
+            let pinned = if placement.pinned { "pinned" } else { "" };
+            [placement.item.to_string(), placement.store.to_string(), pinned.to_owned()]
+        });
+        print(format_args!("\n{}", table(["ITEM", "STORE", ""], rows)))
+    }
+
+    fn print_moves(&self) -> std::io::Result<()> {
         if self.moves.is_empty() {
             return print("\nNo move is in flight.");
         }
-        let row = |Underway { flight, mend }: &Underway| {
-            let copied = format!("{} of {}", flight.ledger_rows_copied, flight.ledger_rows);
-            let state = if mend.is_some() { "STUCK" } else { "running" }.into();
-            [
-                flight.item.to_string(),
-                flight.from.to_string(),
-                flight.to.to_string(),
-                flight.stage.to_string(),
-                copied,
-                state,
-            ]
-        };
-        print(format_args!(
-            "\n{}",
-            table(["MOVING", "FROM", "TO", "STAGE", "LEDGER ROWS", "STATE"], self.moves.iter().map(row))
-        ))?;
-        self.moves
-            .iter()
-            .filter_map(|it| it.mend.as_ref())
-            .try_for_each(|command| print(format_args!("\nTo mend: {command}")))
+        let rows = self.moves.iter().map(|UnfinishedMove { status, mend }| {
+            let MoveStatus { item, from, to, stage, .. } = status;
+            let copied = format!("{} of {}", status.ledger_rows_copied, status.ledger_rows);
+            let state = if mend.is_some() { "STUCK" } else { "running" };
+            [item.to_string(), from.to_string(), to.to_string(), stage.to_string(), copied, state.to_owned()]
+        });
+        print(format_args!("\n{}", table(["MOVING", "FROM", "TO", "STAGE", "LEDGER ROWS", "STATE"], rows)))?;
+        for command in self.moves.iter().filter_map(|unfinished| unfinished.mend.as_ref()) {
+            print(format_args!("\nTo mend: {command}"))?;
+        }
+        Ok(())
     }
 }
 
-fn mend(flight: &MoveStatus) -> Option<String> {
-    // An id is anybody's text, and this line is made to be pasted into a shell.
-    let quote = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
-    let (item, to) = (quote(flight.item.as_str()), quote(flight.to.as_str()));
-    (!flight.running).then(|| match flight.stage {
+impl StoreStatus {
+    fn of(store: &Store) -> Self {
+        Self { name: store.name().clone(), engine: store.dialect().to_string(), up: store.is_healthy() }
+    }
+}
+
+/// The items of the hot stores, and those that are pinned in `normal`.
+async fn read_placements(stores: &Stores) -> anyhow::Result<Vec<ItemPlacement>> {
+    let normal = stores.normal();
+    let pins = normal.registry().pins().await.context("store `normal`")?;
+    let mut placements = vec![];
+    for store in stores.hot().iter().filter(|store| store.is_healthy()) {
+        let items = store.items().owned().await.with_context(|| format!("store `{}`", store.name()))?;
+        for item in items {
+            let pinned = pins.binary_search(&item).is_ok();
+            placements.push(ItemPlacement { item, store: store.name().clone(), pinned });
+        }
+    }
+    for item in pins {
+        let row = normal.read(&item, &Wanted::item()).await?;
+        if row.is_some_and(|row| row.item.placement.owns()) {
+            placements.push(ItemPlacement { item, store: normal.name().clone(), pinned: true });
+        }
+    }
+    Ok(placements)
+}
+
+fn mend(status: &MoveStatus) -> Option<String> {
+    if status.running {
+        return None;
+    }
+    let item = shell_quote(status.item.as_str());
+    let to = shell_quote(status.to.as_str());
+    Some(match status.stage {
         MoveState::Unclear => format!("hotspot-migrator verify -- {item}"),
         MoveState::Revoked => format!("hotspot-migrator abort -- {item}"),
         _ => format!("hotspot-migrator move --to={to} -- {item}"),
     })
+}
+
+/// An id can be any text, and the command that holds it is made to be pasted into a shell.
+fn shell_quote(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
 }

@@ -24,7 +24,8 @@ pub struct Top {
 
 impl Top {
     pub async fn run(self, stores: &Stores, json: bool) -> anyhow::Result<ExitCode> {
-        if self.once || json || !std::io::stdout().is_terminal() {
+        let prints_once = self.once || json || !std::io::stdout().is_terminal();
+        if prints_once {
             print(self.frame(stores, json).await?)?;
             return Ok(ExitCode::SUCCESS);
         }

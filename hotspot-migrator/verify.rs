@@ -30,14 +30,18 @@ impl Verify {
                 Err(error) => return Ok(crate::moving::failed(item, &error)),
             };
             is_sound &= findings.is_empty();
-            match owner {
-                _ if json => print_json(&json!({ "item": item, "owner": owner, "findings": findings }))?,
-                Some(owner) if findings.is_empty() => {
-                    print(format_args!("{item}: one owner, `{owner}`, and its rows are complete"))?
+            if json {
+                print_json(&json!({ "item": item, "owner": owner, "findings": findings }))?;
+            } else if let Some(owner) = owner
+                && findings.is_empty()
+            {
+                print(format_args!("{item}: one owner, `{owner}`, and its rows are complete"))?;
+            } else {
+                for finding in &findings {
+                    print(format_args!("{item}: {finding}"))?;
                 }
-                _ => findings.iter().try_for_each(|finding| print(format_args!("{item}: {finding}")))?,
             }
         }
-        Ok(u8::from(!is_sound).into())
+        Ok(if is_sound { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }

@@ -1,4 +1,4 @@
-//! Holds a copy against its source, row by row, while the source goes on selling.
+//! Compares a copy with its source, row by row, while the source goes on selling.
 //!
 //! A page is read from the source, and from the target only once the copy has caught up with that
 //! moment. So every row must be there: the same, or a later revision.
@@ -16,12 +16,13 @@ pub(super) struct Comparison {
     began: Option<Timestamp>,
     after_order: OrderId,
     after_key: Option<Key>,
-    waiting: Option<Waiting>,
+    /// Rows that wait for the copy to catch up with them.
+    waiting: Option<SourceRows>,
     is_done: bool,
 }
 
 /// Rows of the source, read when it was at `version` or before.
-struct Waiting {
+struct SourceRows {
     orders: Vec<Order>,
     adjustments: Vec<Adjustment>,
     version: i64,
@@ -34,107 +35,133 @@ impl Comparison {
 
     /// The copy has reached the version of `original`. Returns how many orders were compared.
     pub async fn advance(&mut self, source: &Store, target: &Store, original: &Snapshot) -> Result<u64> {
-        let (item, began) = (&original.item, *self.began.get_or_insert(original.now));
+        let item = &original.item;
+        let began = *self.began.get_or_insert(original.now);
         let mut compared = 0;
         if let Some(waiting) = &self.waiting {
             if waiting.version > item.version {
                 return Ok(0);
             }
-            self.check(source, target, item, waiting).await?;
-            let Waiting { orders, adjustments, .. } = waiting;
+            let SourceRows { orders, adjustments, .. } = waiting;
+            self.check_orders(source, target, item, orders).await?;
+            check_adjustments(target, item, adjustments).await?;
             compared = orders.len() as u64;
-            self.after_order = orders.last().map_or(self.after_order, |order| order.id);
-            self.after_key = adjustments.last().map(|last| last.request.key.clone()).or(self.after_key.take());
+            if let Some(last) = orders.last() {
+                self.after_order = last.id;
+            }
+            if let Some(last) = adjustments.last() {
+                self.after_key = Some(last.request.key.clone());
+            }
             let no_more_orders = orders.len() < ORDERS_PER_STEP || orders.iter().all(|order| order.created_at > began);
-            self.is_done = no_more_orders && adjustments.len() < ROWS_PER_PAGE;
+            let no_more_adjustments = adjustments.len() < ROWS_PER_PAGE;
+            self.is_done = no_more_orders && no_more_adjustments;
             self.waiting = None;
         }
         if !self.is_done {
-            let read = async {
-                let orders = source
-                    .orders()
-                    .page(item.number, &OrderFilter::default(), self.after_order, ORDERS_PER_STEP)
-                    .await?;
-                let adjustments = source.adjustments().page(item.number, self.after_key.as_ref()).await?;
-                let version = source.read(&item.id, &Wanted::item()).await?.map_or(0, |now| now.item.version);
-                Ok(Waiting { orders, adjustments, version })
-            };
-            self.waiting = Some(read.await.map_err(at(source))?);
+            self.waiting = Some(self.read_next(source, item).await.map_err(at(source))?);
         }
         Ok(compared)
     }
 
-    async fn check(&self, source: &Store, target: &Store, item: &Item, waiting: &Waiting) -> Result<()> {
-        let (mut originals, mut after, mut newcomers) = (waiting.orders.iter().peekable(), self.after_order, vec![]);
-        while let Some(missing) = originals.peek().map(|order| order.id) {
-            let copies = target
-                .orders()
-                .page(item.number, &OrderFilter::default(), after, ORDERS_PER_STEP)
-                .await
-                .map_err(at(target))?;
-            after = copies.last().ok_or_else(|| MoveError::Differs(format!("order {missing} is missing")))?.id;
+    async fn read_next(&self, source: &Store, item: &Item) -> Result<SourceRows, StoreError> {
+        let orders = orders_after(source, item, self.after_order).await?;
+        let adjustments = source.adjustments().page(item.number, self.after_key.as_ref()).await?;
+        // Read last, so that no row above is from a later version.
+        let snapshot = source.read(&item.id, &Wanted::item()).await?;
+        let version = snapshot.map_or(0, |snapshot| snapshot.item.version);
+        Ok(SourceRows { orders, adjustments, version })
+    }
+
+    /// Walks the source's orders and the target's side by side, in the order of their ids.
+    async fn check_orders(&self, source: &Store, target: &Store, item: &Item, originals: &[Order]) -> Result<()> {
+        let mut originals = originals.iter().peekable();
+        let mut after = self.after_order;
+        let mut only_in_target = vec![];
+        while let Some(next) = originals.peek() {
+            let copies = orders_after(target, item, after).await.map_err(at(target))?;
+            let Some(last) = copies.last() else {
+                return Err(MoveError::Differs(format!("order {} is missing", next.id)));
+            };
+            after = last.id;
             for copy in &copies {
-                match originals.peek() {
-                    Some(original) if copy.id < original.id => newcomers.push(copy.id),
-                    Some(original) => {
-                        orders(original, copy)?;
-                        originals.next();
-                    }
-                    None => break,
+                let Some(original) = originals.peek() else { break };
+                if copy.id < original.id {
+                    only_in_target.push(copy.id);
+                } else {
+                    check_order(original, copy)?;
+                    originals.next();
                 }
             }
         }
-        // Ids are not in commit order, so these may have been placed after the page was read.
-        source.orders().by_id(item, newcomers).await.map_err(at(source))?;
-
-        for original in &waiting.adjustments {
-            adjustment(target, item, original).await?;
-        }
+        // Ids are not in commit order, so these may have been placed after the page was read. The look-up
+        // fails if the source lacks one.
+        source.orders().by_id(item, only_in_target).await.map_err(at(source))?;
         Ok(())
     }
 }
 
-fn orders(original: &Order, copy: &Order) -> Result<()> {
+async fn orders_after(store: &Store, item: &Item, after: OrderId) -> Result<Vec<Order>, StoreError> {
+    store.orders().page(item.number, &OrderFilter::default(), after, ORDERS_PER_STEP).await
+}
+
+/// The copy must be the same, or a later revision that differs only in what a revision can change.
+fn check_order(original: &Order, copy: &Order) -> Result<()> {
     let same = if copy.revision > original.revision {
         let Order { revision, status, confirmed_reference, updated_at, expires_at, .. } = original.clone();
-        Order { revision, status, confirmed_reference, updated_at, expires_at, ..copy.clone() } == *original
+        let rewound = Order { revision, status, confirmed_reference, updated_at, expires_at, ..copy.clone() };
+        rewound == *original
     } else {
         copy == original
     };
-    same.then_some(()).ok_or_else(|| MoveError::Differs(format!("order {} is missing or not the same", original.id)))
+    if !same {
+        return Err(MoveError::Differs(format!("order {} is missing or not the same", original.id)));
+    }
+    Ok(())
 }
 
-async fn adjustment(target: &Store, item: &Item, original: &Adjustment) -> Result<()> {
-    let key = &original.request.key;
-    let same = target.adjustments().by_key(item.number, key).await.map_err(at(target))?.as_ref() == Some(original);
-    same.then_some(())
-        .ok_or_else(|| MoveError::Differs(format!("adjustment {:?} is missing or not the same", key.as_str())))
+async fn check_adjustments(target: &Store, item: &Item, originals: &[Adjustment]) -> Result<()> {
+    for original in originals {
+        let key = &original.request.key;
+        let copy = target.adjustments().by_key(item.number, key).await.map_err(at(target))?;
+        if copy.as_ref() != Some(original) {
+            return Err(MoveError::Differs(format!("adjustment {:?} is missing or not the same", key.as_str())));
+        }
+    }
+    Ok(())
 }
 
 /// Reads back a page that has just been written.
 pub(super) async fn page(target: &Store, item: &Item, page: &CopyPage) -> Result<()> {
-    read_back(target, item, page, orders).await
+    read_back(target, item, page, check_order).await
 }
 
-/// Here the source may be ahead, since the page was read anew. A later page brings that change, and is checked.
+/// Reads back a page that was written earlier. The page was read anew, so its orders may be ahead of the
+/// copy. A later page brings that change, and is checked.
 pub(super) async fn earlier_page(target: &Store, item: &Item, page: &CopyPage) -> Result<()> {
-    read_back(target, item, page, |original, copy| orders(original, copy).or_else(|_| orders(copy, original))).await
+    let either_may_be_later =
+        |original: &Order, copy: &Order| check_order(original, copy).or_else(|_| check_order(copy, original));
+    read_back(target, item, page, either_may_be_later).await
 }
 
-async fn read_back(target: &Store, item: &Item, page: &CopyPage, same: fn(&Order, &Order) -> Result<()>) -> Result<()> {
+async fn read_back(
+    target: &Store,
+    item: &Item,
+    page: &CopyPage,
+    check: fn(&Order, &Order) -> Result<()>,
+) -> Result<()> {
     let ids = page.orders.iter().map(|order| order.id).collect();
     let copies = target.orders().by_id(item, ids).await.map_err(|error| match error {
         StoreError::Corrupt(finding) => MoveError::Differs(finding),
         other => at(target)(other),
     })?;
-    page.orders.iter().zip(&copies).try_for_each(|(original, copy)| same(original, copy))?;
-    for original in &page.adjustments {
-        adjustment(target, item, original).await?;
+    for (original, copy) in page.orders.iter().zip(&copies) {
+        check(original, copy)?;
     }
-    Ok(())
+    check_adjustments(target, item, &page.adjustments).await
 }
 
-/// Under the freeze. The copy's counters were summed from the ledger, so this also checks the source's.
+/// Compares the two item rows while the source is frozen. The copy's counters were summed from the ledger,
+/// so this also checks the source's.
 pub(super) fn items(original: &Snapshot, copy: &Snapshot) -> Result<()> {
     let expected = Item { placement: copy.item.placement.clone(), ..original.item.clone() };
     if copy.item.counters != expected.counters {
@@ -143,6 +170,8 @@ pub(super) fn items(original: &Snapshot, copy: &Snapshot) -> Result<()> {
             expected.counters, copy.item.counters
         )));
     }
-    let same = copy.item == expected && copy.details == original.details;
-    same.then_some(()).ok_or_else(|| MoveError::Differs("the rules are not the same".into()))
+    if copy.item != expected || copy.details != original.details {
+        return Err(MoveError::Differs("the rules are not the same".into()));
+    }
+    Ok(())
 }

@@ -1,7 +1,8 @@
 //! Brings a copy up to its source, compares the two, and says when a freeze would be short.
 //!
 //! The copy follows the ledger from its first entry, so there is one loop for the bulk and the tail,
-//! and the copy's own version is where to resume.
+//! and the copy's own version is where to resume. The bulk is what the item had when the move began.
+//! A tail is what the sale has added since the copy last caught up.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,7 +19,8 @@ use crate::store::{CopyPage, Store, Stores};
 
 /// A tail that took no longer than this to copy predicts a freeze that buyers do not notice.
 const SHORT_TAIL: Duration = Duration::from_millis(12);
-/// Stores far apart never get there. After this many tries, a tail is short if it is no longer than usual.
+/// Between stores that are far apart, no tail is that short.
+/// After this many tries, a tail is short if it is no longer than usual.
 const SHORT_TAIL_TRIES: u32 = 20;
 /// How long one step copies before the mover looks at the rows again, and at Ctrl-C.
 const STEP_TIME: Duration = Duration::from_millis(200);
@@ -26,37 +28,66 @@ const STEP_TIME: Duration = Duration::from_millis(200);
 pub(super) struct Follower {
     rate_limit: Option<u64>,
     pacer: Pacer,
+    /// The move that the fields below are about.
     epoch: Option<i64>,
     comparison: Comparison,
+    /// How long each tail took to copy.
     tails: Vec<Duration>,
+    /// Whether the bulk has been compared and a tail was short, so that a freeze would be short too.
     is_close: bool,
     /// Once the comparison has begun, the version up to which each page has been read back.
     checked_through: Option<i64>,
     /// When the rate limit next allows work.
-    rested_at: Instant,
+    next_work_at: Instant,
+}
+
+/// The two stores of a move, and the item's row in each as the survey saw it.
+#[derive(Clone, Copy)]
+struct MoveEnds<'a> {
+    source: &'a Store,
+    original: &'a Snapshot,
+    target: &'a Store,
+    copy: &'a Snapshot,
+}
+
+impl<'a> MoveEnds<'a> {
+    fn of(survey: &'a Survey, link: &Link) -> Self {
+        Self {
+            source: survey.store(&link.source),
+            original: survey.snapshot(&link.source),
+            target: survey.store(&link.target),
+            copy: survey.snapshot(&link.target),
+        }
+    }
 }
 
 impl Follower {
     pub fn new(stores: Arc<Stores>, rate_limit: Option<u64>) -> Self {
-        let comparison = Comparison::default();
         Self {
             rate_limit,
             pacer: Pacer::new(stores),
             epoch: None,
-            comparison,
+            comparison: Comparison::default(),
             tails: vec![],
             is_close: false,
             checked_through: None,
-            rested_at: Instant::now(),
+            next_work_at: Instant::now(),
         }
     }
 
-    /// A frozen item's copy counts as verified only up to the last page that this migrator read back.
+    /// The move whose copy is ready for a cut-over, if any.
     pub fn verified_epoch(&self, rows: &[PlacementRow]) -> Option<i64> {
+        if !self.is_close {
+            return None;
+        }
+        // A frozen item's copy counts as verified only up to the last page that this migrator read back.
         let is_frozen = rows.iter().any(|row| row.placement.role == Role::Frozen);
-        let is_unchecked =
-            |row: &PlacementRow| row.placement.role == Role::Incoming && Some(row.version) > self.checked_through;
-        self.epoch.filter(|_| self.is_close && !(is_frozen && rows.iter().any(is_unchecked)))
+        let mut copies = rows.iter().filter(|row| row.placement.role == Role::Incoming);
+        let has_unchecked_pages = copies.any(|copy| self.checked_through.is_none_or(|checked| checked < copy.version));
+        if is_frozen && has_unchecked_pages {
+            return None;
+        }
+        self.epoch
     }
 
     pub fn fell_behind(&mut self) {
@@ -70,70 +101,97 @@ impl Follower {
         progress: &mut Progress,
         summary: &mut Summary,
     ) -> Result<()> {
-        let (source, original) = survey.at(&link.source);
+        let ends = MoveEnds::of(survey, link);
         // No heartbeat may lengthen a freeze.
-        if original.item.placement.role != Role::Active {
-            return self.work(survey, link, progress, summary).await;
+        if ends.original.item.placement.role != Role::Active {
+            return self.copy_and_compare(ends, link.epoch, progress, summary).await;
         }
-        let added = self.pacer.steer(source, original).await?;
-        progress.total += added * u64::from(progress.stage == Stage::Copying);
+        let added = self.pacer.heartbeat_if_due(ends.source, ends.original).await?;
+        if progress.stage == Stage::Copying {
+            progress.total += added;
+        }
         progress.pace = self.pacer.pace();
-        summary.slowed_sale |= progress.pace.is_some();
-        if self.rest().await {
+        if progress.pace.is_some() {
+            summary.slowed_sale = true;
+        }
+        if self.wait_for_rate_limit().await {
             return Ok(());
         }
-        let heartbeats = self.pacer.keep_alive(source, original);
+        let heartbeats = self.pacer.keep_alive(ends.source, ends.original);
         tokio::select! {
-            worked = self.work(survey, link, progress, summary) => worked,
+            worked = self.copy_and_compare(ends, link.epoch, progress, summary) => worked,
             never = heartbeats => match never {},
         }
     }
 
-    async fn work(
+    async fn copy_and_compare(
         &mut self,
-        survey: &Survey,
-        link: &Link,
+        ends: MoveEnds<'_>,
+        epoch: i64,
         progress: &mut Progress,
         summary: &mut Summary,
     ) -> Result<()> {
-        let ((source, original), (target, copy)) = (survey.at(&link.source), survey.at(&link.target));
-        if self.epoch != Some(link.epoch) {
-            let count = async |store: &Store| store.orders().count(copy.item.number).await.map_err(at(store));
-            (progress.stage, progress.done, progress.total) =
-                (Stage::Copying, count(target).await?, count(source).await?);
-            (self.epoch, self.comparison) = (Some(link.epoch), Comparison::default());
-            (self.is_close, self.checked_through) = (false, None);
+        if self.epoch != Some(epoch) {
+            self.begin_move(ends, epoch, progress).await?;
         }
 
         let started = Instant::now();
-        self.check_pages_of_others(source, target, original, copy).await?;
-        let caught_up = self.copy(source, target, original, copy, progress, summary).await?;
+        self.check_unchecked_pages(ends).await?;
+        let caught_up = self.copy(ends, progress, summary).await?;
         summary.copy_seconds += started.elapsed().as_secs_f64();
-        if self.comparison.is_done() {
-            self.is_close |= caught_up && self.is_short(started.elapsed());
-        } else if caught_up {
-            if progress.stage != Stage::Comparing {
-                (progress.stage, progress.done) = (Stage::Comparing, 0);
-            }
-            let started = Instant::now();
-            self.checked_through.get_or_insert(original.item.version);
-            let compared = self.comparison.advance(source, target, original).await?;
-            summary.compare_seconds += started.elapsed().as_secs_f64();
-            progress.done += compared;
-            self.charge(started, compared);
+        if !caught_up {
+            return Ok(());
+        }
+        if !self.comparison.is_done() {
+            return self.compare(ends, progress, summary).await;
+        }
+        let tail = started.elapsed();
+        self.tails.push(tail);
+        if self.is_short(tail) {
+            self.is_close = true;
         }
         Ok(())
     }
 
+    /// Forgets what was verified of any earlier move.
+    async fn begin_move(&mut self, ends: MoveEnds<'_>, epoch: i64, progress: &mut Progress) -> Result<()> {
+        let count_orders = async |store: &Store| store.orders().count(ends.copy.item.number).await.map_err(at(store));
+        let copied = count_orders(ends.target).await?;
+        let total = count_orders(ends.source).await?;
+        progress.stage = Stage::Copying;
+        progress.done = copied;
+        progress.total = total;
+
+        self.epoch = Some(epoch);
+        self.comparison = Comparison::default();
+        self.is_close = false;
+        self.checked_through = None;
+        Ok(())
+    }
+
+    /// Compares the next part of the bulk.
+    async fn compare(&mut self, ends: MoveEnds<'_>, progress: &mut Progress, summary: &mut Summary) -> Result<()> {
+        if progress.stage != Stage::Comparing {
+            progress.stage = Stage::Comparing;
+            progress.done = 0;
+        }
+        let started = Instant::now();
+        if self.checked_through.is_none() {
+            self.checked_through = Some(ends.original.item.version);
+        }
+        let compared = self.comparison.advance(ends.source, ends.target, ends.original).await?;
+        summary.compare_seconds += started.elapsed().as_secs_f64();
+        progress.done += compared;
+        self.count_toward_rate_limit(started, compared);
+        Ok(())
+    }
+
     /// Reads back the pages that another migrator wrote, or whose check failed or was cut short.
-    async fn check_pages_of_others(
-        &mut self,
-        source: &Store,
-        target: &Store,
-        original: &Snapshot,
-        copy: &Snapshot,
-    ) -> Result<()> {
-        while let Some(checked) = self.checked_through.filter(|checked| *checked < copy.item.version) {
+    async fn check_unchecked_pages(&mut self, ends: MoveEnds<'_>) -> Result<()> {
+        let MoveEnds { source, original, target, copy } = ends;
+        while let Some(checked) = self.checked_through
+            && checked < copy.item.version
+        {
             let page =
                 source.copies().read_page(&original.item, checked, copy.item.version).await.map_err(at(source))?;
             compare::earlier_page(target, &original.item, &page).await?;
@@ -142,64 +200,85 @@ impl Follower {
         Ok(())
     }
 
-    fn is_short(&mut self, tail: Duration) -> bool {
-        self.tails.push(tail);
-        let usual = self.tails.iter().sum::<Duration>() / self.tails.len() as u32;
-        tail <= SHORT_TAIL || (self.tails.len() as u32 >= SHORT_TAIL_TRIES && tail <= usual)
+    /// `tail` is the last of `self.tails`.
+    fn is_short(&self, tail: Duration) -> bool {
+        if tail <= SHORT_TAIL {
+            return true;
+        }
+        let tries = self.tails.len() as u32;
+        let usual = self.tails.iter().sum::<Duration>() / tries;
+        tries >= SHORT_TAIL_TRIES && tail <= usual
     }
 
     /// Returns whether the copy has reached the version at which the source was seen.
-    async fn copy(
-        &mut self,
-        source: &Store,
-        target: &Store,
-        original: &Snapshot,
-        copy: &Snapshot,
-        progress: &mut Progress,
-        summary: &mut Summary,
-    ) -> Result<bool> {
-        let (item, until) = (&original.item, Instant::now() + STEP_TIME);
-        let read = async |after| source.copies().read_page(item, after, item.version).await.map_err(at(source));
-        let (mut started, mut version) = (Instant::now(), copy.item.version);
-        let mut page = read(version).await?;
-        while let Some(last) = page.entries.last().filter(|_| self.rested_at <= started || self.comparison.is_done()) {
-            version = last.version;
-            let write = async {
-                target.copies().write_page(original, copy.item.placement.epoch, &page).await.map_err(at(target))?;
-                // The comparison of the bulk has passed these rows by, or will not reach them.
-                if self.checked_through.is_some() { compare::page(target, item, &page).await } else { Ok(()) }
-            };
-            // The source reads the next page while the target writes this one.
-            let ahead = async { if Instant::now() < until { read(version).await } else { Ok(CopyPage::default()) } };
-            let (written, next) = tokio::join!(write, ahead);
-            written?;
-            self.checked_through = self.checked_through.and(Some(version));
-            let orders = page.orders.len() as u64;
-            self.pacer.note_copied(page.entries.iter().map(Entry::event_count).sum(), started.elapsed());
-            summary.orders += orders;
-            if progress.stage == Stage::Copying {
-                progress.done = (progress.done + orders).min(progress.total);
-                self.charge(started, orders);
+    async fn copy(&mut self, ends: MoveEnds<'_>, progress: &mut Progress, summary: &mut Summary) -> Result<bool> {
+        let source = ends.source;
+        let item = &ends.original.item;
+        let read_after =
+            async |version| source.copies().read_page(item, version, item.version).await.map_err(at(source));
+        let deadline = Instant::now() + STEP_TIME;
+        let mut started = Instant::now();
+        let mut version = ends.copy.item.version;
+        let mut page = read_after(version).await?;
+        while let Some(last) = page.entries.last() {
+            // Once the bulk is compared the limit stops no page, since the item may be frozen.
+            let is_rate_limited = started < self.next_work_at && !self.comparison.is_done();
+            if is_rate_limited {
+                break;
             }
-            (page, started) = (next?, Instant::now());
+            version = last.version;
+            // The source reads the next page while the target writes this one.
+            let read_ahead =
+                async { if Instant::now() < deadline { read_after(version).await } else { Ok(CopyPage::default()) } };
+            let (written, next) = tokio::join!(self.write_page(ends, &page), read_ahead);
+            written?;
+            if self.checked_through.is_some() {
+                self.checked_through = Some(version);
+            }
+            self.note_copied(&page, started, progress, summary);
+            page = next?;
+            started = Instant::now();
         }
         Ok(version >= item.version)
     }
 
-    /// The limit is on top of the sale's own rate, or a low one could never catch up.
-    pub fn charge(&mut self, started: Instant, orders: u64) {
-        if let Some(limit) = self.rate_limit {
-            let owed = Duration::from_secs_f64(orders as f64 / (limit as f64 + self.pacer.sale_rate()));
-            self.rested_at = self.rested_at.max(started) + owed;
+    async fn write_page(&self, ends: MoveEnds<'_>, page: &CopyPage) -> Result<()> {
+        let MoveEnds { original, target, copy, .. } = ends;
+        target.copies().write_page(original, copy.item.placement.epoch, page).await.map_err(at(target))?;
+        // Once the comparison of the bulk has begun, it may have passed these rows, or may never reach them.
+        if self.checked_through.is_some() {
+            compare::page(target, &original.item, page).await?;
+        }
+        Ok(())
+    }
+
+    fn note_copied(&mut self, page: &CopyPage, started: Instant, progress: &mut Progress, summary: &mut Summary) {
+        let events = page.entries.iter().map(Entry::event_count).sum();
+        self.pacer.note_copied(events, started.elapsed());
+        let orders = page.orders.len() as u64;
+        summary.orders += orders;
+        if progress.stage == Stage::Copying {
+            progress.done = (progress.done + orders).min(progress.total);
+            self.count_toward_rate_limit(started, orders);
         }
     }
 
-    /// Returns whether the rate limit took this step. It takes no more than one, so heartbeats go on.
-    pub async fn rest(&self) -> bool {
+    /// The limit is on top of the sale's own rate, or a copy with a low limit could never catch up.
+    pub fn count_toward_rate_limit(&mut self, started: Instant, orders: u64) {
+        let Some(limit) = self.rate_limit else { return };
+        let orders_per_second = limit as f64 + self.pacer.sale_rate();
+        let allotted = Duration::from_secs_f64(orders as f64 / orders_per_second);
+        self.next_work_at = self.next_work_at.max(started) + allotted;
+    }
+
+    /// Returns whether it waited, in which case the step is over. It waits no longer than a step, so that
+    /// heartbeats go on.
+    pub async fn wait_for_rate_limit(&self) -> bool {
         let now = Instant::now();
-        if now < self.rested_at {
-            sleep_until(self.rested_at.min(now + STEP_TIME)).await;
+        if now >= self.next_work_at {
+            return false;
         }
-        now < self.rested_at
+        sleep_until(self.next_work_at.min(now + STEP_TIME)).await;
+        true
     }
 }

@@ -6,13 +6,15 @@ mod follow;
 mod mover;
 mod pace;
 mod preflight;
+mod progress;
 mod status;
 mod survey;
 mod verify;
 mod watch;
 
-pub use mover::{Mover, Progress, Stage, Summary};
+pub use mover::Mover;
 pub use preflight::{Preview, preview};
+pub use progress::{Progress, Stage, Summary};
 pub use status::{MoveState, MoveStatus};
 pub use verify::{ever_moved, verify};
 pub use watch::{PlannedMove, Policy, Situation, Watcher, hottest};

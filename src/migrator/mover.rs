@@ -3,56 +3,24 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Serialize;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::follow::Follower;
 use super::survey::Survey;
-use super::{MoveError, Result, at};
-use crate::domain::moves::{self, Goal, Link, Step, Turn};
-use crate::domain::{ItemId, Placement, Role, StoreName, Transition};
-use crate::store::{PurgeCursor, StoreError, Stores};
+use super::{MoveError, Progress, Result, Stage, Summary, at, compare};
+use crate::domain::moves::{self, Goal, Link, PlacementRow, Step, Turn};
+use crate::domain::{ItemId, ItemNumber, Placement, Role, Snapshot, StoreName, Transition};
+use crate::store::{PurgeCursor, Store, StoreError, Stores};
 
 /// How long a store may fail, or the rows make no sense, before the mover gives up.
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(30);
 const ANOMALY_PATIENCE: Duration = Duration::from_secs(1);
+/// This many conflicts in a row, with no change in the rows, cannot be the work of another migrator.
 const CONFLICTS_MAX: usize = 5;
-/// Each costs buyers a whole lease.
+/// A freeze that lapses has stopped the sale for a whole lease, so only a few are tried.
 const LAPSED_FREEZES_MAX: u32 = 3;
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display)]
-pub enum Stage {
-    #[default]
-    Starting,
-    Copying,
-    Comparing,
-    #[strum(to_string = "Cutting over")]
-    CuttingOver,
-    Purging,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Progress {
-    pub stage: Stage,
-    /// The orders dealt with in this stage, and how many there are thought to be. 0 if not known.
-    pub done: u64,
-    pub total: u64,
-    /// The orders per second that the sale is being held to, over all instances.
-    pub pace: Option<u64>,
-}
-
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Summary {
-    /// The order rows written. One that changed during the move counts again.
-    pub orders: u64,
-    pub copy_seconds: f64,
-    pub compare_seconds: f64,
-    /// The longest time from sending a freeze until the item could sell again. `None` if this run froze nothing.
-    pub pause_ms: Option<f64>,
-    pub slowed_sale: bool,
-}
 
 pub struct Mover {
     stores: Arc<Stores>,
@@ -64,13 +32,27 @@ pub struct Mover {
     follower: Follower,
     frozen_at: Option<Instant>,
     lapsed_freezes: u32,
-    /// What the other stores looked like at each of the latest steps, if all ended in a conflict.
-    conflicts: Vec<Vec<(Role, i64, i64)>>,
-    purging: Option<(Transition, PurgeCursor)>,
+    /// For each of the latest steps, if all ended in a conflict, the rows of the stores that do not own the item.
+    conflicts: Vec<Vec<RowPosition>>,
+    purging: Option<RunningPurge>,
     pub progress: Progress,
     pub summary: Summary,
     /// Whether this mover aborted a move.
     pub revoked: bool,
+}
+
+/// The parts of a row that change when a move gets further.
+#[derive(PartialEq)]
+struct RowPosition {
+    role: Role,
+    epoch: i64,
+    version: i64,
+}
+
+struct RunningPurge {
+    /// The transition that ends this purge, which also tells it from any other.
+    finish: Transition,
+    cursor: PurgeCursor,
 }
 
 impl Mover {
@@ -95,7 +77,8 @@ impl Mover {
 
     /// Returns the store that owns the item in the end. However this ends, it leaves the item selling.
     pub async fn run(&mut self, stop: &CancellationToken, report: impl Fn(&Progress)) -> Result<StoreName> {
-        let (mut failing_since, mut doubted) = (None, false);
+        let mut failing_since = None;
+        let mut mismatches = 0;
         let error = loop {
             if stop.is_cancelled() {
                 break MoveError::Interrupted;
@@ -115,17 +98,18 @@ impl Mover {
                 MoveError::Anomaly(_) => failing_for < ANOMALY_PATIENCE,
                 // Once: another migrator may just have finished, and be purging the rows that this one reads.
                 MoveError::Differs(_) | MoveError::Store(_, StoreError::Corrupt(_)) => {
-                    !std::mem::replace(&mut doubted, true)
+                    mismatches += 1;
+                    mismatches == 1
                 }
                 _ => false,
             };
             if !try_again {
                 break error;
             }
-            self.let_go().await;
+            self.release_sale().await;
             sleep(RETRY_PAUSE).await;
         };
-        self.let_go().await;
+        self.release_sale().await;
         Err(error)
     }
 
@@ -134,32 +118,52 @@ impl Mover {
         self.take(step).await
     }
 
-    /// Writes nothing.
+    /// Reads the item's rows and returns the step that they call for. Writes nothing.
     pub async fn plan(&mut self) -> Result<Step> {
-        if let Some(link) = &self.link {
-            let ends = [self.stores.named(&link.source)?, self.stores.named(&link.target)?];
-            self.survey = Survey::of(&self.item, ends.into_iter()).await.complete()?;
-            let (_, source) = self.survey.at(&link.source);
-            match moves::next_step(&self.survey.rows, &self.goal, self.follower.verified_epoch(&self.survey.rows)) {
-                Step::Turn { turn: Turn::Claim, .. } => return Err(MoveError::Revoked),
-                step if source.item.placement.epoch == link.epoch && !matches!(step, Step::Unclear(_)) => {
-                    return Ok(step);
-                }
-                _ => self.link = None,
-            }
+        if let Some(step) = self.plan_current_move().await? {
+            return Ok(step);
         }
-        let is_goal = |name| self.goal == Goal::MoveTo(StoreName::clone(name));
-        let asked = self.stores.all().iter().filter(|store| store.is_healthy() || is_goal(store.name()));
+        let is_goal = |store: &Store| matches!(&self.goal, Goal::MoveTo(goal) if goal == store.name());
+        let asked = self.stores.all().iter().filter(|store| store.is_healthy() || is_goal(store));
         self.survey = Survey::of(&self.item, asked).await.complete()?;
-        let step = moves::next_step(&self.survey.rows, &self.goal, self.follower.verified_epoch(&self.survey.rows));
-        // The owner may be a store that was down at the start.
-        for store in self.stores.all().iter().filter(|store| !store.is_healthy() && matches!(step, Step::Unclear(_))) {
-            self.stores
-                .probe(store)
-                .await
-                .map_err(|error| MoveError::Store(error.store, StoreError::Unavailable(error.reason)))?;
+        let step = self.next_step();
+        if matches!(step, Step::Unclear(_)) {
+            // The owner may be a store that was down at the start.
+            self.probe_unhealthy_stores().await?;
         }
         Ok(step)
+    }
+
+    /// Asks only the two stores of the move under way. `None` if there is no such move, or they cannot tell.
+    async fn plan_current_move(&mut self) -> Result<Option<Step>> {
+        let Some(link) = &self.link else { return Ok(None) };
+        let ends = [self.stores.named(&link.source)?, self.stores.named(&link.target)?];
+        self.survey = Survey::of(&self.item, ends.into_iter()).await.complete()?;
+        let is_same_move = self.survey.snapshot(&link.source).item.placement.epoch == link.epoch;
+        let step = self.next_step();
+        // This move was claimed already, so a second claim means that someone has aborted it.
+        if matches!(step, Step::Turn { turn: Turn::Claim, .. }) {
+            return Err(MoveError::Revoked);
+        }
+        if is_same_move && !matches!(step, Step::Unclear(_)) {
+            return Ok(Some(step));
+        }
+        self.link = None;
+        Ok(None)
+    }
+
+    fn next_step(&self) -> Step {
+        let verified_epoch = self.follower.verified_epoch(&self.survey.rows);
+        moves::next_step(&self.survey.rows, &self.goal, verified_epoch)
+    }
+
+    async fn probe_unhealthy_stores(&self) -> Result<()> {
+        for store in self.stores.all().iter().filter(|store| !store.is_healthy()) {
+            if let Err(error) = self.stores.probe(store).await {
+                return Err(MoveError::Store(error.store, StoreError::Unavailable(error.reason)));
+            }
+        }
+        Ok(())
     }
 
     /// Takes the step that [`Self::plan`] gave last. Any time may have passed in between. Returns the owner at the end.
@@ -171,116 +175,173 @@ impl Mover {
             Step::Turn { turn, store, transition } => self.turn(turn, &store, &transition).await,
             Step::Prepare(link) => {
                 let target = self.stores.named(&link.target)?;
-                target
-                    .copies()
-                    .prepare(self.survey.at(&link.source).1, &link.source, link.epoch)
-                    .await
-                    .map_err(at(target))
+                let original = self.survey.snapshot(&link.source);
+                target.copies().prepare(original, &link.source, link.epoch).await.map_err(at(target))
             }
-            Step::Follow { link, .. } => {
-                if self.survey.at(&link.source).1.item.placement.role == Role::Active {
-                    self.end_pause();
-                }
-                let link = self.link.insert(link);
-                self.follower.follow(&self.survey, link, &mut self.progress, &mut self.summary).await
-            }
+            Step::Follow { link, .. } => self.follow(link).await,
             Step::Purge { store, finish } => self.purge(&store, finish).await,
         };
-        if !matches!(taken, Err(MoveError::Store(_, StoreError::Conflict))) {
+        if matches!(taken, Err(MoveError::Store(_, StoreError::Conflict))) {
+            self.note_conflict()?;
+        } else {
             self.conflicts.clear();
-            return taken.map(|()| None);
+            taken?;
         }
-        // Someone else took this step or a later one, and the next look shows it. If it shows no change,
-        // the conflict was with rows that should not be there.
-        let others = self.survey.rows.iter().filter(|row| !row.placement.owns());
-        self.conflicts.push(others.map(|row| (row.placement.role, row.placement.epoch, row.version)).collect());
-        match self.conflicts.last_chunk::<CONFLICTS_MAX>() {
-            Some(last) if last.iter().all(|rows| *rows == last[0]) => {
-                Err(MoveError::Differs("the target holds other rows with the same keys".into()))
-            }
-            _ => Ok(None),
-        }
+        Ok(None)
     }
 
-    async fn turn(&mut self, turn: Turn, store: &StoreName, transition: &Transition) -> Result<()> {
-        let (store, row) = self.survey.at(store);
-        let (store, number) = (store.clone(), row.item.number);
-        match (turn, &transition.to.peer) {
-            // The last freeze lapsed, and the sale has run on since.
-            (Turn::Freeze, _) if self.frozen_at.is_some() => {
-                self.end_pause();
-                return Ok(());
-            }
-            (Turn::Freeze, _) if self.lapsed_freezes >= LAPSED_FREEZES_MAX => return Err(MoveError::TooSlow),
-            (Turn::Freeze, _) => (self.frozen_at, self.progress.stage) = (Some(Instant::now()), Stage::CuttingOver),
-            (Turn::HandOver, Some(target)) => super::compare::items(row, self.survey.at(target).1)?,
-            _ => {}
-        }
-        let applied = store.placements().apply(number, transition).await.map_err(at(&store))?;
-        if let Some(target) = transition.to.peer.clone().filter(|_| applied && turn == Turn::Claim) {
-            self.link = Some(Link { source: store.name().clone(), target, epoch: transition.to.epoch });
-        }
-        self.revoked |= applied && turn == Turn::Abort;
-        // The activation is known now, so the pause need not wait for another look.
-        let activation = transition.version.and_then(|version| transition.to.activation(version));
-        if let Some((target, activation)) = activation.filter(|_| applied && turn == Turn::HandOver) {
-            let target = self.stores.named(target)?;
-            target.placements().apply(number, &activation).await.map_err(at(target))?;
-            self.end_pause();
+    /// A conflict usually means that someone else took this step or a later one, and the next look shows it.
+    /// If several looks show no change, the conflict was with rows that should not be there.
+    fn note_conflict(&mut self) -> Result<()> {
+        let others = self.survey.rows.iter().filter(|row| !row.placement.owns());
+        let positions = others.map(|row| RowPosition {
+            role: row.placement.role,
+            epoch: row.placement.epoch,
+            version: row.version,
+        });
+        self.conflicts.push(positions.collect());
+
+        let Some(latest) = self.conflicts.last_chunk::<CONFLICTS_MAX>() else { return Ok(()) };
+        if latest.iter().all(|rows| *rows == latest[0]) {
+            return Err(MoveError::Differs("the target holds other rows with the same keys".into()));
         }
         Ok(())
     }
 
-    fn end_pause(&mut self) {
-        if let Some(frozen_at) = self.frozen_at.take() {
-            self.lapsed_freezes += u32::from(frozen_at.elapsed() >= Placement::FREEZE_LEASE);
-            let pause = frozen_at.elapsed().as_secs_f64() * 1000.0;
-            self.summary.pause_ms = Some(self.summary.pause_ms.map_or(pause, |longest| longest.max(pause)));
-            self.follower.fell_behind();
+    async fn follow(&mut self, link: Link) -> Result<()> {
+        if self.survey.snapshot(&link.source).item.placement.role == Role::Active {
+            self.end_pause();
         }
+        let link = self.link.insert(link);
+        self.follower.follow(&self.survey, link, &mut self.progress, &mut self.summary).await
     }
 
-    async fn purge(&mut self, store: &StoreName, finish: Transition) -> Result<()> {
-        self.end_pause();
-        self.link.take_if(|link| link.epoch == finish.epoch);
-        let (store, row) = self.survey.at(store);
-        if self.purging.take_if(|(of, _)| *of != finish).is_some() || self.purging.is_none() {
-            let total = store.orders().count(row.item.number).await.map_err(at(store))?;
-            self.progress = Progress { stage: Stage::Purging, done: 0, total, pace: None };
+    async fn turn(&mut self, turn: Turn, name: &StoreName, transition: &Transition) -> Result<()> {
+        let store = self.survey.store(name).clone();
+        let number = self.survey.snapshot(name).item.number;
+        if turn == Turn::Freeze {
+            if self.frozen_at.is_some() {
+                // The last freeze lapsed and the sale has run on since, so the copy must catch up first.
+                self.end_pause();
+                return Ok(());
+            }
+            self.begin_pause()?;
         }
-        let (_, cursor) = self.purging.get_or_insert((finish.clone(), PurgeCursor::default()));
-        let (started, placement) = (Instant::now(), &row.item.placement);
-        if !placement.lease_holds(row.now + Placement::FREEZE_LEASE / 2) {
-            store.placements().apply(row.item.number, &placement.heartbeat(row.now, None)).await.map_err(at(store))?;
+        if turn == Turn::HandOver
+            && let Some(target) = &transition.to.peer
+        {
+            compare::items(self.survey.snapshot(name), self.survey.snapshot(target))?;
         }
-        if self.follower.rest().await {
+
+        let applied = store.placements().apply(number, transition).await.map_err(at(&store))?;
+        if !applied {
             return Ok(());
         }
-        if let Some(orders) = store.copies().purge_page(&row.item, cursor).await.map_err(at(store))? {
+        match turn {
+            Turn::Claim => {
+                if let Some(target) = &transition.to.peer {
+                    self.link = Some(Link { source: name.clone(), target: target.clone(), epoch: transition.to.epoch });
+                }
+            }
+            Turn::Abort => self.revoked = true,
+            Turn::HandOver => self.activate_target(number, transition).await?,
+            Turn::Freeze | Turn::Activate | Turn::Retire => {}
+        }
+        Ok(())
+    }
+
+    /// The activation follows from the hand-over, so buyers need not wait for another look at the rows.
+    async fn activate_target(&mut self, number: ItemNumber, hand_over: &Transition) -> Result<()> {
+        let Some(version) = hand_over.version else { return Ok(()) };
+        let Some((target, activation)) = hand_over.to.activation(version) else { return Ok(()) };
+        let target = self.stores.named(target)?;
+        target.placements().apply(number, &activation).await.map_err(at(target))?;
+        self.end_pause();
+        Ok(())
+    }
+
+    fn begin_pause(&mut self) -> Result<()> {
+        if self.lapsed_freezes >= LAPSED_FREEZES_MAX {
+            return Err(MoveError::TooSlow);
+        }
+        self.frozen_at = Some(Instant::now());
+        self.progress.stage = Stage::CuttingOver;
+        Ok(())
+    }
+
+    fn end_pause(&mut self) {
+        let Some(frozen_at) = self.frozen_at.take() else { return };
+        let pause = frozen_at.elapsed();
+        if pause >= Placement::FREEZE_LEASE {
+            self.lapsed_freezes += 1;
+        }
+        let pause_ms = pause.as_secs_f64() * 1000.0;
+        let longest_ms = self.summary.pause_ms.unwrap_or(0.0);
+        self.summary.pause_ms = Some(longest_ms.max(pause_ms));
+        self.follower.fell_behind();
+    }
+
+    /// Deletes one page of the rows that a move left behind, or applies `finish` if there are no more.
+    async fn purge(&mut self, name: &StoreName, finish: Transition) -> Result<()> {
+        self.end_pause();
+        if self.link.as_ref().is_some_and(|link| link.epoch == finish.epoch) {
+            self.link = None;
+        }
+        let store = self.survey.store(name);
+        let Snapshot { item, now, .. } = self.survey.snapshot(name);
+
+        let is_resumed = self.purging.as_ref().is_some_and(|purging| purging.finish == finish);
+        if !is_resumed {
+            self.purging = None;
+            let total = store.orders().count(item.number).await.map_err(at(store))?;
+            self.progress = Progress { stage: Stage::Purging, done: 0, total, pace: None };
+        }
+        let purging =
+            self.purging.get_or_insert(RunningPurge { finish: finish.clone(), cursor: PurgeCursor::default() });
+
+        let started = Instant::now();
+        let lease_ends_soon = !item.placement.lease_holds(*now + Placement::FREEZE_LEASE / 2);
+        if lease_ends_soon {
+            let heartbeat = item.placement.heartbeat(*now, None);
+            store.placements().apply(item.number, &heartbeat).await.map_err(at(store))?;
+        }
+        if self.follower.wait_for_rate_limit().await {
+            return Ok(());
+        }
+        if let Some(orders) = store.copies().purge_page(item, &mut purging.cursor).await.map_err(at(store))? {
             self.progress.done += orders;
-            self.follower.charge(started, orders);
+            self.follower.count_toward_rate_limit(started, orders);
             return Ok(());
         }
         self.purging = None;
-        store.placements().apply(row.item.number, &finish).await.map(drop).map_err(at(store))
+        store.placements().apply(item.number, &finish).await.map_err(at(store))?;
+        Ok(())
     }
 
     /// Lifts this move's freeze and pace, or completes its hand-over. If a store is down, the leases
     /// lapse and the instances do the same.
-    async fn let_go(&mut self) {
+    async fn release_sale(&mut self) {
         let Some(link) = self.link.clone() else { return };
         let ends = self.stores.all().iter().filter(|store| [&link.source, &link.target].contains(&store.name()));
         self.survey = Survey::of(&self.item, ends).await;
-        let source = self.survey.rows.iter().find(|row| row.store == link.source && row.placement.epoch == link.epoch);
-        let release = match (source.filter(|row| row.placement.owns()), moves::finish_hand_over(&self.survey.rows)) {
-            (Some(source), _) => Some((link.source, source.placement.thaw())),
-            (None, Some(Step::Turn { store, transition, .. })) => Some((store, transition)),
-            (None, _) => None,
-        };
-        if let Some((store, transition)) = release {
-            let (store, row) = self.survey.at(&store);
-            drop(store.placements().apply(row.item.number, &transition).await);
+        if let Some((name, transition)) = releasing_transition(&link, &self.survey.rows) {
+            let number = self.survey.snapshot(&name).item.number;
+            drop(self.survey.store(&name).placements().apply(number, &transition).await);
         }
         self.end_pause();
+    }
+}
+
+/// What gets the item selling at full speed again, and the store to apply it to.
+fn releasing_transition(link: &Link, rows: &[PlacementRow]) -> Option<(StoreName, Transition)> {
+    let source = rows.iter().find(|row| row.store == link.source && row.placement.epoch == link.epoch);
+    if let Some(source) = source
+        && source.placement.owns()
+    {
+        return Some((link.source.clone(), source.placement.thaw()));
+    }
+    match moves::finish_hand_over(rows) {
+        Some(Step::Turn { store, transition, .. }) => Some((store, transition)),
+        _ => None,
     }
 }

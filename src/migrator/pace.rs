@@ -7,33 +7,40 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{Result, at};
-use crate::domain::{Entry, Snapshot};
+use crate::domain::{Entry, Item, ItemId, Snapshot};
 use crate::store::{Store, Stores};
 
 /// Well inside the lease, which is what keeps a pace in force.
 const HEARTBEAT_EVERY: Duration = Duration::from_millis(250);
-/// The newest entries stand for all since the last heartbeat.
+/// The sale's events are estimated from this many of the newest ledger entries.
 const ENTRIES_SAMPLED: i64 = 16;
-/// Above this share of the copy's rate the sale is slowed, to the second share.
+/// A sale that writes more than this share of the copy's rate is slowed.
 const SHARE_TOLERATED: f64 = 0.7;
+/// The share of the copy's rate that a slowed sale may write.
 const SHARE_GRANTED: f64 = 0.5;
 /// Small pages say more about round trips than about how fast the copy can go.
-const TELLING_PAGE: usize = 1000;
+const MEASURED_PAGE_EVENTS_MIN: usize = 1000;
 
 pub(super) struct Pacer {
     stores: Arc<Stores>,
-    /// The time and the source's version at the last heartbeat.
-    last: Option<(Instant, i64)>,
+    last_heartbeat: Option<Heartbeat>,
     /// Events a second, smoothed.
     copy_rate: Option<f64>,
     sale_rate: f64,
+    /// The events a second that the sale is held to, over all instances. `None` until it is slowed.
     pace: Option<f64>,
     pace_per_instance: Option<i64>,
 }
 
+#[derive(Clone, Copy)]
+struct Heartbeat {
+    sent_at: Instant,
+    source_version: i64,
+}
+
 impl Pacer {
     pub fn new(stores: Arc<Stores>) -> Self {
-        Self { stores, last: None, copy_rate: None, sale_rate: 0.0, pace: None, pace_per_instance: None }
+        Self { stores, last_heartbeat: None, copy_rate: None, sale_rate: 0.0, pace: None, pace_per_instance: None }
     }
 
     pub fn pace(&self) -> Option<u64> {
@@ -45,61 +52,76 @@ impl Pacer {
     }
 
     pub fn note_copied(&mut self, events: usize, took: Duration) {
-        if events >= TELLING_PAGE {
-            let rate = events as f64 / took.as_secs_f64();
-            self.copy_rate = Some(self.copy_rate.map_or(rate, |earlier| 0.8 * earlier + 0.2 * rate));
+        if events < MEASURED_PAGE_EVENTS_MIN {
+            return;
         }
+        let rate = events as f64 / took.as_secs_f64();
+        self.copy_rate = match self.copy_rate {
+            Some(earlier) => Some(0.8 * earlier + 0.2 * rate),
+            None => Some(rate),
+        };
     }
 
-    /// Sends a heartbeat if one is due. Returns about how many events the sale has added since the last.
-    pub async fn steer(&mut self, source: &Store, Snapshot { item, now, .. }: &Snapshot) -> Result<u64> {
-        let (since, version) = self.last.unwrap_or((Instant::now(), item.version));
-        if self.last.is_some() && since.elapsed() < HEARTBEAT_EVERY {
+    /// A heartbeat renews the lease and sets the pace. Returns about how many events the sale has added since the last.
+    pub async fn heartbeat_if_due(&mut self, source: &Store, original: &Snapshot) -> Result<u64> {
+        if self.last_heartbeat.is_some_and(|last| last.sent_at.elapsed() < HEARTBEAT_EVERY) {
             return Ok(0);
         }
-        self.last = Some((Instant::now(), item.version));
-        let newest = source
-            .ledger()
-            .range(item.number, version.max(item.version - ENTRIES_SAMPLED), item.version)
-            .await
-            .map_err(at(source))?;
-        let per_entry = newest.iter().map(Entry::event_count).sum::<usize>() as f64 / newest.len().max(1) as f64;
-        let added = per_entry * (item.version - version).max(0) as f64;
-        self.sale_rate = 0.5 * self.sale_rate + 0.5 * added / since.elapsed().max(HEARTBEAT_EVERY).as_secs_f64();
+        let item = &original.item;
+        let current = Heartbeat { sent_at: Instant::now(), source_version: item.version };
+        let previous = self.last_heartbeat.unwrap_or(current);
+        self.last_heartbeat = Some(current);
 
-        let must_slow = |copy_rate: &f64| self.pace.is_some() || self.sale_rate > SHARE_TOLERATED * copy_rate;
-        self.pace = self.copy_rate.filter(must_slow).map(|copy_rate| SHARE_GRANTED * copy_rate);
+        let added = estimate_events_since(source, item, previous.source_version).await?;
+        let seconds = previous.sent_at.elapsed().max(HEARTBEAT_EVERY).as_secs_f64();
+        self.sale_rate = 0.5 * self.sale_rate + 0.5 * added / seconds;
+
+        self.pace = self.next_pace();
         if let Some(pace) = self.pace {
-            // With `normal` down the sale gets more than its share, and the move takes longer.
-            let reports = self.stores.normal().registry().reports().await.unwrap_or_default();
-            let selling = reports.iter().filter(|(report, _)| report.hottest.iter().any(|heat| heat.item == item.id));
-            self.pace_per_instance = Some(pace as i64 / selling.count().max(1) as i64);
+            let instances = self.instances_selling(&item.id).await.max(1);
+            self.pace_per_instance = Some(pace as i64 / instances as i64);
         }
-        source
-            .placements()
-            .apply(item.number, &item.placement.heartbeat(*now, self.pace_per_instance))
-            .await
-            .map_err(at(source))?;
+        let heartbeat = item.placement.heartbeat(original.now, self.pace_per_instance);
+        source.placements().apply(item.number, &heartbeat).await.map_err(at(source))?;
         Ok(added as u64)
+    }
+
+    /// A sale that has been slowed stays so, since its rate no longer shows the demand.
+    fn next_pace(&self) -> Option<f64> {
+        let copy_rate = self.copy_rate?;
+        let must_slow = self.pace.is_some() || self.sale_rate > SHARE_TOLERATED * copy_rate;
+        if must_slow { Some(SHARE_GRANTED * copy_rate) } else { None }
+    }
+
+    /// 0 while `normal` is down. The sale then gets more than its share, and the move takes longer.
+    async fn instances_selling(&self, item: &ItemId) -> usize {
+        let reports = self.stores.normal().registry().reports().await.unwrap_or_default();
+        reports.iter().filter(|(report, _)| report.hottest.iter().any(|heat| heat.item == *item)).count()
     }
 
     /// Repeats the last heartbeat until dropped, for a step that outlasts the lease.
     pub fn keep_alive<'a>(
         &self,
         source: &'a Store,
-        Snapshot { item, now, .. }: &'a Snapshot,
+        original: &'a Snapshot,
     ) -> impl Future<Output = Infallible> + use<'a> {
-        let (started, pace) = (Instant::now(), self.pace_per_instance);
+        let started = Instant::now();
+        let pace = self.pace_per_instance;
         async move {
             loop {
                 tokio::time::sleep(HEARTBEAT_EVERY * 2).await;
-                drop(
-                    source
-                        .placements()
-                        .apply(item.number, &item.placement.heartbeat(*now + started.elapsed(), pace))
-                        .await,
-                );
+                let heartbeat = original.item.placement.heartbeat(original.now + started.elapsed(), pace);
+                drop(source.placements().apply(original.item.number, &heartbeat).await);
             }
         }
     }
+}
+
+async fn estimate_events_since(source: &Store, item: &Item, version: i64) -> Result<f64> {
+    let sample_after = version.max(item.version - ENTRIES_SAMPLED);
+    let sample = source.ledger().range(item.number, sample_after, item.version).await.map_err(at(source))?;
+    let sampled_events: usize = sample.iter().map(Entry::event_count).sum();
+    let events_per_entry = sampled_events as f64 / sample.len().max(1) as f64;
+    let entries = (item.version - version).max(0);
+    Ok(events_per_entry * entries as f64)
 }

@@ -5,8 +5,8 @@ use serde::Serialize;
 use super::survey::Survey;
 use super::{MoveError, Result, at};
 use crate::domain::moves::{self, Goal, Step};
-use crate::domain::{ItemId, StoreName};
-use crate::store::Stores;
+use crate::domain::{ItemId, ItemNumber, StoreName};
+use crate::store::{Store, Stores};
 
 /// What a move would do.
 #[derive(Debug, Serialize)]
@@ -36,16 +36,12 @@ pub async fn preview(stores: &Stores, item: &ItemId, to: &StoreName) -> Result<P
     }
     // Without an owner a hand-over is under way, or the mover will say what is wrong.
     let latest = survey.rows.iter().max_by_key(|row| (row.placement.owns(), row.placement.epoch, row.version));
-    let (source, snapshot) = survey.at(&latest.ok_or(MoveError::NoSuchItem)?.store);
+    let latest = latest.ok_or(MoveError::NoSuchItem)?;
+    let source = survey.store(&latest.store);
+    let snapshot = survey.snapshot(&latest.store);
     let copy = survey.rows.iter().find(|row| row.store == *to && row.placement.epoch == snapshot.item.placement.epoch);
 
-    let (mut adjustments, mut after) = (0, None);
-    loop {
-        let mut page = source.adjustments().page(snapshot.item.number, after.as_ref()).await.map_err(at(source))?;
-        adjustments += page.len() as u64;
-        let Some(last) = page.pop() else { break };
-        after = Some(last.request.key);
-    }
+    let adjustments = count_adjustments(source, snapshot.item.number).await?;
     Ok(Preview {
         item: item.clone(),
         from: source.name().clone(),
@@ -56,4 +52,15 @@ pub async fn preview(stores: &Stores, item: &ItemId, to: &StoreName) -> Result<P
         ledger_entries_copied: copy.map_or(0, |copy| copy.version),
         instances: reports.len(),
     })
+}
+
+async fn count_adjustments(store: &Store, item: ItemNumber) -> Result<u64> {
+    let mut count = 0;
+    let mut after = None;
+    loop {
+        let mut page = store.adjustments().page(item, after.as_ref()).await.map_err(at(store))?;
+        count += page.len() as u64;
+        let Some(last) = page.pop() else { return Ok(count) };
+        after = Some(last.request.key);
+    }
 }

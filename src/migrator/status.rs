@@ -7,7 +7,7 @@ use futures_util::future::try_join_all;
 use serde::Serialize;
 
 use crate::domain::moves::{self, PlacementRow};
-use crate::domain::{ItemId, Role, StoreName};
+use crate::domain::{ItemId, Placement, Role, StoreName};
 use crate::store::{Result, Store, Stores, Wanted};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
@@ -21,6 +21,21 @@ pub enum MoveState {
     /// Aborted, and its copy is still there.
     Revoked,
     Unclear,
+}
+
+impl MoveState {
+    /// The state of the move that left `placement` on one of the item's `rows`.
+    fn of(placement: &Placement, rows: &[PlacementRow]) -> Self {
+        let Ok(owner) = moves::owner_of(rows) else {
+            return if moves::finish_hand_over(rows).is_some() { Self::HandedOver } else { Self::Unclear };
+        };
+        match placement.role {
+            Role::Active => Self::Copying,
+            Role::Frozen => Self::Frozen,
+            Role::Moved if owner.placement.epoch == placement.epoch => Self::Purging,
+            Role::Moved | Role::Incoming => Self::Revoked,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -64,36 +79,30 @@ impl MoveStatus {
         let snapshots = try_join_all(stores.iter().map(|store| store.read(&item, &wanted))).await?;
         let mut rows = vec![];
         for (store, snapshot) in stores.iter().zip(snapshots) {
-            rows.extend(snapshot.map(|snapshot| PlacementRow::of(store.name(), &snapshot)));
+            if let Some(snapshot) = snapshot {
+                rows.push(PlacementRow::of(store.name(), &snapshot));
+            }
         }
         Ok(Self::of(item, &rows))
     }
 
     fn of(item: ItemId, rows: &[PlacementRow]) -> Option<Self> {
-        // The latest move's row, and of its two the source's.
+        // A move has up to two rows with a peer. Take the latest move's, and the source's if both have one.
         let unfinished = rows.iter().filter(|row| row.placement.peer.is_some());
         let row = unfinished.max_by_key(|row| (row.placement.epoch, row.placement.role != Role::Incoming))?;
         let placement = &row.placement;
-        let stage = match (placement.role, moves::owner_of(rows)) {
-            (Role::Active, Ok(_)) => MoveState::Copying,
-            (Role::Frozen, Ok(_)) => MoveState::Frozen,
-            (Role::Moved, Ok(owner)) if owner.placement.epoch == placement.epoch => MoveState::Purging,
-            (_, Ok(_)) => MoveState::Revoked,
-            (_, Err(_)) if moves::finish_hand_over(rows).is_some() => MoveState::HandedOver,
-            (_, Err(_)) => MoveState::Unclear,
-        };
+        let stage = MoveState::of(placement, rows);
 
         let peer = placement.peer.as_ref()?;
         let peer_row = rows.iter().find(|other| other.store == *peer && other.placement.epoch >= placement.epoch);
-        let this_end = (&row.store, row.version);
-        let other_end = (peer, peer_row.map_or(0, |row| row.version));
-        let is_the_copy = stage == MoveState::Revoked || placement.role == Role::Incoming;
-        let (from, source_version) = if is_the_copy { other_end } else { this_end };
-        let (to, copy_version) = if is_the_copy { this_end } else { other_end };
+        let peer_version = peer_row.map_or(0, |row| row.version);
+        let row_is_the_copy = stage == MoveState::Revoked || placement.role == Role::Incoming;
+        let source_version = if row_is_the_copy { peer_version } else { row.version };
+        let copy_version = if row_is_the_copy { row.version } else { peer_version };
         Some(Self {
             item,
-            from: from.clone(),
-            to: to.clone(),
+            from: if row_is_the_copy { peer.clone() } else { row.store.clone() },
+            to: if row_is_the_copy { row.store.clone() } else { peer.clone() },
             stage,
             ledger_rows: source_version,
             ledger_rows_copied: copy_version.min(source_version),

@@ -11,16 +11,18 @@ use crate::store::{Owned, Store, Wanted};
 
 #[derive(Default)]
 pub(super) struct Survey {
-    pub found: Vec<Owned>,
+    found: Vec<Owned>,
     pub rows: Vec<PlacementRow>,
     /// The stores that did not answer.
-    pub failures: Vec<MoveError>,
+    failures: Vec<MoveError>,
 }
 
 impl Survey {
     pub async fn of(item: &ItemId, stores: impl Iterator<Item = &Arc<Store>>) -> Self {
-        let (mut survey, wanted) = (Self::default(), &Wanted::details());
-        for (store, row) in join_all(stores.map(|store| async move { (store, store.read(item, wanted).await) })).await {
+        let wanted = &Wanted::details();
+        let reads = stores.map(|store| async move { (store, store.read(item, wanted).await) });
+        let mut survey = Self::default();
+        for (store, row) in join_all(reads).await {
             match row {
                 Ok(Some(snapshot)) => {
                     survey.rows.push(PlacementRow::of(store.name(), &snapshot));
@@ -33,17 +35,27 @@ impl Survey {
         survey
     }
 
+    /// Fails unless every store answered, and at least one has the item.
     pub fn complete(mut self) -> Result<Self> {
-        match (self.failures.pop(), self.rows.is_empty()) {
-            (Some(failure), _) => Err(failure),
-            (None, true) => Err(MoveError::NoSuchItem),
-            (None, false) => Ok(self),
+        if let Some(failure) = self.failures.pop() {
+            return Err(failure);
         }
+        if self.rows.is_empty() {
+            return Err(MoveError::NoSuchItem);
+        }
+        Ok(self)
     }
 
-    /// For a store that a step planned from this survey names.
-    pub fn at(&self, name: &StoreName) -> (&Arc<Store>, &Snapshot) {
-        let row = self.found.iter().find(|row| row.store.name() == name).expect("steps name only stores with a row");
-        (&row.store, &row.snapshot)
+    pub fn store(&self, name: &StoreName) -> &Arc<Store> {
+        &self.found_in(name).store
+    }
+
+    pub fn snapshot(&self, name: &StoreName) -> &Snapshot {
+        &self.found_in(name).snapshot
+    }
+
+    /// The name must come from a step that was planned from this survey.
+    fn found_in(&self, name: &StoreName) -> &Owned {
+        self.found.iter().find(|row| row.store.name() == name).expect("steps name only stores with a row")
     }
 }

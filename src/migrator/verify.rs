@@ -1,11 +1,9 @@
 //! Checks that an item has exactly one owner, and that the owner's rows are complete. Writes nothing.
 
-use std::sync::Arc;
-
 use super::survey::Survey;
 use super::{Result, at};
-use crate::domain::moves::{self, Anomaly, PlacementRow, Step};
-use crate::domain::{ItemId, ItemNumber, OrderId, StoreName};
+use crate::domain::moves::{self, Anomaly, Link, PlacementRow, Step};
+use crate::domain::{ItemId, Order, OrderId, StoreName};
 use crate::store::{NORMAL, OrderFilter, ROWS_PER_PAGE, Store, Stores, audit_item};
 
 /// Stores are asked at slightly different moments, so a live hand-over can look like an anomaly once.
@@ -36,30 +34,40 @@ pub async fn verify(stores: &Stores, item: &ItemId) -> Result<(Option<StoreName>
     if survey.rows.iter().all(|row| row.store.as_str() != NORMAL) {
         findings.push(format!("`{NORMAL}` has no row for it, so its id could be given out again"));
     }
-    let anomaly = match moves::owner_of(&survey.rows) {
+    match moves::owner_of(&survey.rows) {
         Ok(owner) => {
-            findings.extend(audit_item(stores, item).await.map_err(at(survey.at(&owner.store).0))?.unwrap_or_default());
-            return Ok((Some(owner.store.clone()), findings));
+            let audited = audit_item(stores, item).await.map_err(at(survey.store(&owner.store)))?;
+            findings.extend(audited.unwrap_or_default());
+            Ok((Some(owner.store.clone()), findings))
         }
-        Err(anomaly) => anomaly,
-    };
-
-    let rows: Vec<_> = survey.rows.iter().map(describe).collect();
-    findings.push(format!("{anomaly}: {}", rows.join("; ")));
-    match (&anomaly, moves::finish_hand_over(&survey.rows)) {
-        (Anomaly::TwoOwners(one, other) | Anomaly::OwnerIsBehind { owner: one, later: other }, _) => {
-            for (has, lacks) in [(one, other), (other, one)] {
-                findings
-                    .extend(orders_only_in(survey.at(has).0, survey.at(lacks).0, survey.at(has).1.item.number).await?);
-            }
+        Err(anomaly) => {
+            findings.extend(explain(&anomaly, &survey).await?);
+            Ok((None, findings))
         }
-        (_, Some(Step::Turn { store: target, .. } | Step::Follow { link: moves::Link { target, .. }, .. })) => {
-            findings.push(format!("its hand-over is unfinished, and a move to `{target}` finishes it"));
-        }
-        _ => findings
-            .push("the store that it was handed to no longer has it; restore that store from a later backup".into()),
     }
-    Ok((None, findings))
+}
+
+/// What each store says, and then what is at stake or how to mend it.
+async fn explain(anomaly: &Anomaly, survey: &Survey) -> Result<Vec<String>> {
+    let rows: Vec<_> = survey.rows.iter().map(describe).collect();
+    let mut findings = vec![format!("{anomaly}: {}", rows.join("; "))];
+    match anomaly {
+        Anomaly::TwoOwners(one, other) | Anomaly::OwnerIsBehind { owner: one, later: other } => {
+            findings.extend(orders_only_in(survey, one, other).await?);
+            findings.extend(orders_only_in(survey, other, one).await?);
+        }
+        Anomaly::NoOwner => findings.push(advice_without_owner(&survey.rows)),
+    }
+    Ok(findings)
+}
+
+fn advice_without_owner(rows: &[PlacementRow]) -> String {
+    match moves::finish_hand_over(rows) {
+        Some(Step::Turn { store: target, .. } | Step::Follow { link: Link { target, .. }, .. }) => {
+            format!("its hand-over is unfinished, and a move to `{target}` finishes it")
+        }
+        _ => "the store that it was handed to no longer has it; restore that store from a later backup".into(),
+    }
 }
 
 fn describe(PlacementRow { store, placement, version, .. }: &PlacementRow) -> String {
@@ -67,29 +75,42 @@ fn describe(PlacementRow { store, placement, version, .. }: &PlacementRow) -> St
 }
 
 /// Counts the orders that one store has and the other lacks, or has an older revision of.
-async fn orders_only_in(has: &Arc<Store>, lacks: &Arc<Store>, item: ItemNumber) -> Result<Option<String>> {
+async fn orders_only_in(survey: &Survey, has: &StoreName, lacks: &StoreName) -> Result<Option<String>> {
+    let item = survey.snapshot(has).item.number;
     let page = async |store: &Store, after| {
         store.orders().page(item, &OrderFilter::default(), after, ROWS_PER_PAGE).await.map_err(at(store))
     };
-    let (mut count, mut examples, mut after) = (0_u64, vec![], OrderId::default());
+    let mut count = 0_u64;
+    let mut examples = vec![];
+    let mut after = OrderId::default();
     loop {
-        let (ours, theirs) = (page(has, after).await?, page(lacks, after).await?);
+        let ours = page(survey.store(has), after).await?;
+        let theirs = page(survey.store(lacks), after).await?;
         let Some(last) = ours.last() else { break };
-        after = theirs.get(ROWS_PER_PAGE - 1).map_or(last.id, |their_last| their_last.id.min(last.id));
+        after = last.id;
+        // A full page says nothing about the ids beyond its end.
+        if let Some(their_last) = theirs.get(ROWS_PER_PAGE - 1) {
+            after = after.min(their_last.id);
+        }
         for order in ours.iter().take_while(|order| order.id <= after) {
-            let theirs = theirs.binary_search_by_key(&order.id, |order| order.id).map(|index| &theirs[index]);
-            if !theirs.is_ok_and(|theirs| theirs.revision >= order.revision) {
-                count += 1;
-                examples.extend((examples.len() < EXAMPLES_MAX).then(|| order.id.to_string()));
+            if has_revision_of(&theirs, order) {
+                continue;
+            }
+            count += 1;
+            if examples.len() < EXAMPLES_MAX {
+                examples.push(order.id.to_string());
             }
         }
     }
-    Ok((count > 0).then(|| {
-        format!(
-            "orders in `{}` that `{}` lacks or has older: {count}, such as {}",
-            has.name(),
-            lacks.name(),
-            examples.join(", ")
-        )
-    }))
+    if count == 0 {
+        return Ok(None);
+    }
+    let examples = examples.join(", ");
+    Ok(Some(format!("orders in `{has}` that `{lacks}` lacks or has older: {count}, such as {examples}")))
+}
+
+/// Whether `page`, which is sorted by id, has this order at its revision or a later one.
+fn has_revision_of(page: &[Order], order: &Order) -> bool {
+    let found = page.binary_search_by_key(&order.id, |candidate| candidate.id);
+    found.is_ok_and(|index| page[index].revision >= order.revision)
 }

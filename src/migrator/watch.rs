@@ -6,13 +6,14 @@ use std::time::Duration;
 use crate::domain::{ItemId, StoreName};
 use crate::store::{Heat, InstanceReport};
 
-/// An instance with heat to report does so every second. An older report is a dead instance's.
+/// An instance that is getting requests reports every second. An older report is a dead instance's.
 const FRESH_FOR: Duration = Duration::from_secs(3);
 
 /// The instances' reports as one list, the hottest item first.
 pub fn hottest(reports: &[(InstanceReport, Duration)]) -> Vec<Heat> {
     let mut items = BTreeMap::<&ItemId, Heat>::new();
-    for heat in reports.iter().filter(|(_, age)| *age < FRESH_FOR).flat_map(|(report, _)| &report.hottest) {
+    let fresh = reports.iter().filter(|(_, age)| *age < FRESH_FOR);
+    for heat in fresh.flat_map(|(report, _)| &report.hottest) {
         let sum = items.entry(&heat.item).or_insert(Heat { requests_per_second: 0.0, lane_depth: 0, ..heat.clone() });
         sum.requests_per_second += heat.requests_per_second;
         sum.lane_depth += heat.lane_depth;
@@ -38,16 +39,29 @@ pub struct Policy {
 #[derive(Clone, Debug, Default)]
 pub struct Situation {
     pub heat: Vec<Heat>,
-    /// What an item that `heat` leaves out may be getting. Infinite if no instance reports.
+    /// The most requests a second that an item missing from `heat` may be getting. Infinite if no instance reports.
     pub unlisted_rate: f64,
     /// The items of each hot store that can be moved to and from.
     pub hot_stores: BTreeMap<StoreName, BTreeSet<ItemId>>,
     /// Items whose sale is about to start, the soonest first.
     pub starting: Vec<ItemId>,
     pub pinned: BTreeSet<ItemId>,
-    /// Items under way, by anyone, and where to.
+    /// The items that any migrator is moving, and where to.
     pub moving: BTreeMap<ItemId, StoreName>,
 }
+
+impl Situation {
+    fn may_move(&self, item: &ItemId) -> bool {
+        !self.pinned.contains(item) && !self.moving.contains_key(item)
+    }
+
+    fn is_promoted(&self, item: &ItemId) -> bool {
+        self.hot_stores.values().any(|items| items.contains(item))
+    }
+}
+
+/// The requests a second of each item that the instances have listed.
+type ItemRates<'a> = BTreeMap<&'a ItemId, f64>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PlannedMove {
@@ -70,67 +84,103 @@ impl Watcher {
 
     /// `now` is any steady clock. Two watchers that see the same choose the same, so they help each other.
     pub fn decide(&mut self, now: Duration, situation: &Situation) -> Vec<PlannedMove> {
-        let Policy { promote_above, demote_below, promote_after, demote_after, .. } = self.policy;
-        let rates: BTreeMap<_, _> = situation.heat.iter().map(|heat| (&heat.item, heat.requests_per_second)).collect();
-        let starting: BTreeSet<_> = situation.starting.iter().collect();
-        let promoted: BTreeSet<_> = situation.hot_stores.values().flatten().collect();
-        let is_cool =
-            |item| rates.get(item).unwrap_or(&situation.unlisted_rate) < &demote_below && !starting.contains(item);
-        let hot =
-            situation.heat.iter().filter(|heat| heat.requests_per_second >= promote_above && heat.store == self.normal);
-        self.hot_since = still(&self.hot_since, hot.clone().map(|heat| &heat.item), now);
-        self.cool_since = still(&self.cool_since, promoted.iter().copied().filter(|item| is_cool(*item)), now);
+        let rates: ItemRates = situation.heat.iter().map(|heat| (&heat.item, heat.requests_per_second)).collect();
+        self.update_timers(now, situation, &rates);
 
-        let heated = hot.filter(|heat| now - self.hot_since[&heat.item] >= promote_after).map(|heat| {
-            let reason = format!(
-                "{:.0} requests a second, and at least {promote_above} for {promote_after:?}",
-                heat.requests_per_second
-            );
-            (&heat.item, reason)
-        });
-        let upcoming = situation.starting.iter().map(|item| (item, "its sale is about to start".to_owned()));
-        let mut placed: BTreeMap<_, _> = situation.moving.clone();
-        let (mut decisions, is_free) =
-            (vec![], |item: &ItemId| !situation.pinned.contains(item) && !situation.moving.contains_key(item));
-        for (item, reason) in heated.chain(upcoming).filter(|(item, _)| is_free(item) && !promoted.contains(item)) {
-            if let Some(to) = self.emptiest(situation, &rates, &placed).filter(|_| placed.len() < self.policy.moves_max)
-                && placed.insert(item.clone(), to.clone()).is_none()
-            {
-                decisions.push(PlannedMove { item: item.clone(), to, reason });
+        // The moves that are running, and those that are planned here.
+        let mut destinations = situation.moving.clone();
+        let mut planned = vec![];
+        for (item, reason) in self.due_for_promotion(now, situation) {
+            if destinations.len() >= self.policy.moves_max {
+                break;
+            }
+            let Some(to) = self.least_loaded_store(situation, &rates, &destinations) else { continue };
+            // An item is listed twice if it is both hot and about to go on sale.
+            let is_new = destinations.insert(item.clone(), to.clone()).is_none();
+            if is_new {
+                planned.push(PlannedMove { item: item.clone(), to, reason });
             }
         }
-        let cooled = self.cool_since.iter().filter(|(item, since)| now - **since >= demote_after && is_free(item));
-        decisions.extend(cooled.take(self.policy.moves_max.saturating_sub(placed.len())).map(|(item, _)| {
-            PlannedMove {
-                item: item.clone(),
-                to: self.normal.clone(),
-                reason: format!("under {demote_below} requests a second for {demote_after:?}"),
-            }
-        }));
-        decisions
+
+        let moves_left = self.policy.moves_max.saturating_sub(destinations.len());
+        planned.extend(self.demotions(now, situation).into_iter().take(moves_left));
+        planned
     }
 
-    /// The hot store with room and the least load. An item counts as hot even while it is quiet.
-    fn emptiest(
+    fn is_hot_in_normal(&self, heat: &Heat) -> bool {
+        heat.requests_per_second >= self.policy.promote_above && heat.store == self.normal
+    }
+
+    fn update_timers(&mut self, now: Duration, situation: &Situation, rates: &ItemRates) {
+        let hot = situation.heat.iter().filter(|heat| self.is_hot_in_normal(heat)).map(|heat| &heat.item);
+        self.hot_since = continue_timers(&self.hot_since, hot, now);
+
+        let starting: BTreeSet<_> = situation.starting.iter().collect();
+        let promoted = situation.hot_stores.values().flatten();
+        let cool = promoted.filter(|item| {
+            let rate = rates.get(item).copied().unwrap_or(situation.unlisted_rate);
+            rate < self.policy.demote_below && !starting.contains(item)
+        });
+        self.cool_since = continue_timers(&self.cool_since, cool, now);
+    }
+
+    /// Each item with the reason: first those that are hot, then those that are about to go on sale.
+    fn due_for_promotion<'a>(&self, now: Duration, situation: &'a Situation) -> Vec<(&'a ItemId, String)> {
+        let Policy { promote_above, promote_after, .. } = self.policy;
+        let mut due = vec![];
+        for heat in situation.heat.iter().filter(|heat| self.is_hot_in_normal(heat)) {
+            let hot_for = now - self.hot_since[&heat.item];
+            if hot_for >= promote_after {
+                let rate = heat.requests_per_second;
+                let reason = format!("{rate:.0} requests a second, and at least {promote_above} for {promote_after:?}");
+                due.push((&heat.item, reason));
+            }
+        }
+        for item in &situation.starting {
+            due.push((item, "its sale is about to start".to_owned()));
+        }
+        due.retain(|(item, _)| situation.may_move(item) && !situation.is_promoted(item));
+        due
+    }
+
+    fn demotions(&self, now: Duration, situation: &Situation) -> Vec<PlannedMove> {
+        let Policy { demote_below, demote_after, .. } = self.policy;
+        let mut demotions = vec![];
+        for (item, since) in &self.cool_since {
+            let cool_for = now - *since;
+            if cool_for >= demote_after && situation.may_move(item) {
+                let reason = format!("under {demote_below} requests a second for {demote_after:?}");
+                demotions.push(PlannedMove { item: item.clone(), to: self.normal.clone(), reason });
+            }
+        }
+        demotions
+    }
+
+    /// `None` if every hot store is full.
+    fn least_loaded_store(
         &self,
         situation: &Situation,
-        rates: &BTreeMap<&ItemId, f64>,
-        placed: &BTreeMap<ItemId, StoreName>,
+        rates: &ItemRates,
+        destinations: &BTreeMap<ItemId, StoreName>,
     ) -> Option<StoreName> {
-        let loads = situation.hot_stores.iter().filter_map(|(store, items)| {
-            let arriving =
-                placed.iter().filter(|(item, to)| *to == store && !items.contains(item)).map(|(item, _)| item);
-            let items: Vec<_> = items.iter().chain(arriving).collect();
-            let load: f64 =
-                items.iter().map(|item| rates.get(item).unwrap_or(&0.0).max(self.policy.promote_above)).sum();
-            (items.len() < self.policy.items_per_store_max).then_some((load, store))
-        });
-        loads.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, store)| store.clone())
+        // A quiet item counts as if it had just turned hot, since it was promoted for a reason.
+        let load_of = |item: &ItemId| rates.get(item).unwrap_or(&0.0).max(self.policy.promote_above);
+        let mut candidates = vec![];
+        for (store, present) in &situation.hot_stores {
+            let arriving = destinations.iter().filter(|(item, to)| *to == store && !present.contains(item));
+            let items: Vec<_> = present.iter().chain(arriving.map(|(item, _)| item)).collect();
+            if items.len() < self.policy.items_per_store_max {
+                let load: f64 = items.into_iter().map(load_of).sum();
+                candidates.push((store, load));
+            }
+        }
+        let (store, _) = candidates.into_iter().min_by(|(_, one), (_, other)| one.total_cmp(other))?;
+        Some(store.clone())
     }
 }
 
-/// Since when each of `items` has been among them without a break.
-fn still<'a>(
+/// Each of `items` keeps its time from `since`, or starts at `now`. The timers of all other items are dropped.
+fn continue_timers<'a>(
     since: &BTreeMap<ItemId, Duration>,
     items: impl Iterator<Item = &'a ItemId>,
     now: Duration,
@@ -147,12 +197,11 @@ mod tests {
     }
 
     fn watcher() -> Watcher {
-        let (promote_after, demote_after) = (Duration::from_secs(3), Duration::from_secs(60));
         let policy = Policy {
             promote_above: 100.0,
             demote_below: 10.0,
-            promote_after,
-            demote_after,
+            promote_after: Duration::from_secs(3),
+            demote_after: Duration::from_secs(60),
             moves_max: 2,
             items_per_store_max: 2,
         };
@@ -168,10 +217,11 @@ mod tests {
             lane_depth: 0,
             batch_size: 1.0,
         };
-        let of = |store| (name(store), items.iter().filter(|item| item.1 == store).map(|item| name(item.0)).collect());
+        let items_in =
+            |wanted| items.iter().filter(|(_, store, _)| *store == wanted).map(|(id, ..)| name(id)).collect();
         Situation {
             heat: items.iter().map(heat).collect(),
-            hot_stores: [of("hot1"), of("hot2")].into(),
+            hot_stores: ["hot1", "hot2"].map(|store| (name(store), items_in(store))).into(),
             ..Situation::default()
         }
     }
@@ -223,8 +273,9 @@ mod tests {
     fn pins_upcoming_sales_and_missing_reports_hold_an_item_in_place() {
         let mut now = situation(&[("pinned", "normal", 900.0), ("kept", "hot1", 0.0), ("soon", "hot2", 0.0)]);
         now.hot_stores.get_mut(&name("hot1")).unwrap().insert(name("unlisted"));
-        (now.pinned, now.starting, now.unlisted_rate) =
-            ([name("pinned"), name("kept")].into(), vec![name("soon"), name("next")], 10.0);
+        now.pinned = [name("pinned"), name("kept")].into();
+        now.starting = vec![name("soon"), name("next")];
+        now.unlisted_rate = 10.0;
         let mut watcher = watcher();
         assert_eq!([0, 999].map(|second| moves(&mut watcher, second, &now)), ["next>hot2", "next>hot2"]);
     }
