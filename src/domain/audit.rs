@@ -2,40 +2,56 @@
 //!
 //! The sale may go on meanwhile. The item row is read first, then the orders and adjustments, then
 //! the ledger to its end. Counters are checked as of the item row's version, and each order may
-//! stand at any step that its history has reached since.
+//! stand at any step that its history has reached since. A ledger entry up to that version is called
+//! settled: all rows that it names were there to be read.
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Adjustment, Buyer, Entry, Event, Item, Key, Order, OrderEvent, OrderId, Quantity, Status};
+use super::{Adjustment, Buyer, Delta, Entry, Event, Item, Key, Order, OrderEvent, OrderId, Quantity, Status};
 
 const FINDINGS_MAX: usize = 20;
 
 /// Units available, reserved and sold. Wide enough that corrupt rows cannot overflow it.
 type Units = [i128; 3];
+const AVAILABLE: usize = 0;
 
 pub struct Audit {
     item: Item,
-    orders: HashMap<OrderId, Trail>,
+    orders: HashMap<OrderId, AuditedOrder>,
+    /// Each buyer has a number, which indexes `held` and keeps the other tables small.
     buyers: HashMap<Buyer, usize>,
     keys: HashSet<(usize, Key)>,
     /// The units that each buyer holds at this point of the ledger.
     held: Vec<i128>,
     /// The buyer who has held the most since the limit last changed, and how much.
-    peak: Option<(i128, usize)>,
+    peak: Option<BuyerHolding>,
+    /// The deltas of the adjustments that the ledger has not named yet.
     adjustments: HashMap<Key, i64>,
+    /// The counters as the settled entries so far make them.
     units: Units,
+    /// Of the last entry so far.
     version: i64,
     findings: Vec<String>,
+    /// How many findings came after the list was full.
     unlisted: usize,
 }
 
-/// An order's row, and how far the ledger has told its story.
-struct Trail {
+/// An order's row, and what the ledger has said about it so far.
+struct AuditedOrder {
     buyer: usize,
     quantity: i64,
-    stored: (Status, i64),
-    told: Option<Status>,
-    steps: i64,
+    row_status: Status,
+    row_revision: i64,
+    ledger_status: Option<Status>,
+    /// The first event makes revision 0, so this is also the revision that the next one makes.
+    ledger_events: i64,
+}
+
+/// Ordered by units first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct BuyerHolding {
+    units: i128,
+    buyer: usize,
 }
 
 impl Audit {
@@ -56,8 +72,8 @@ impl Audit {
     }
 
     pub fn order(&mut self, order: &Order) {
-        let next = self.buyers.len();
-        let buyer = *self.buyers.entry(order.buyer.clone()).or_insert(next);
+        let next_number = self.buyers.len();
+        let buyer = *self.buyers.entry(order.buyer.clone()).or_insert(next_number);
         self.held.resize(self.buyers.len(), 0);
         if !self.keys.insert((buyer, order.key.clone())) {
             self.find(format!("buyer {:?} has two orders with the key {:?}", order.buyer.as_str(), order.key.as_str()));
@@ -65,8 +81,15 @@ impl Audit {
         if order.status == Status::Reserved && order.expires_at.is_none() {
             self.find(format!("order {} is reserved but would never expire", order.id));
         }
-        let stored = (order.status, order.revision);
-        self.orders.insert(order.id, Trail { buyer, quantity: order.quantity.get(), stored, told: None, steps: 0 });
+        let audited = AuditedOrder {
+            buyer,
+            quantity: order.quantity.get(),
+            row_status: order.status,
+            row_revision: order.revision,
+            ledger_status: None,
+            ledger_events: 0,
+        };
+        self.orders.insert(order.id, audited);
     }
 
     pub fn adjustment(&mut self, adjustment: &Adjustment) {
@@ -80,80 +103,106 @@ impl Audit {
         }
         self.version = entry.version;
         let settled = entry.version <= self.item.version;
-        let mut shift = Units::default();
+        let mut change = Units::default();
         for event in &entry.events {
             match event {
-                Event::Orders(..) => event.orders().for_each(|(step, id)| self.step(id, step, settled, &mut shift)),
-                Event::Adjusted { key, delta } => {
-                    shift[0] += i128::from(delta.get());
-                    let stored = self.adjustments.remove(key);
-                    if stored != Some(delta.get()) && (settled || stored.is_some()) {
-                        self.find(format!("adjustment {:?} of {delta} is missing or differs", key.as_str()));
+                Event::Orders(..) => {
+                    for (order_event, id) in event.orders() {
+                        change = add_units(change, self.replay_order_event(id, order_event, settled));
                     }
                 }
-                Event::Revised { previous_limit } if settled => self.close_period(*previous_limit),
+                Event::Adjusted { key, delta } => {
+                    change[AVAILABLE] += i128::from(delta.get());
+                    self.check_adjustment(key, *delta, settled);
+                }
+                Event::Revised { previous_limit } if settled => self.check_buyer_limit(*previous_limit),
                 Event::Revised { .. } => {}
             }
         }
         if settled {
-            let recorded = [entry.delta.available, entry.delta.reserved, entry.delta.sold].map(i128::from);
-            if recorded != shift {
-                self.find(format!("ledger version {} records {recorded:?}, its rows make {shift:?}", entry.version));
-            }
-            self.units = [0, 1, 2].map(|index| self.units[index] + shift[index]);
-            if self.units[0] < 0 && shift[0] < 0 {
-                self.find(format!("oversold by {} at ledger version {}", -self.units[0], entry.version));
-            }
+            self.apply_change(entry, change);
         }
     }
 
-    fn step(&mut self, id: OrderId, event: OrderEvent, settled: bool, shift: &mut Units) {
-        use {OrderEvent as To, Status as From};
-        let Some(trail) = self.orders.get_mut(&id) else {
-            return self.find_if(settled, || format!("order {id} is in the ledger but has no row"));
+    fn check_adjustment(&mut self, key: &Key, delta: Delta, settled: bool) {
+        let is_wrong = match self.adjustments.remove(key) {
+            Some(stored) => stored != delta.get(),
+            None => settled,
         };
-        let (before, revision, (stored_status, stored_revision)) = (trail.told, trail.steps, trail.stored);
-        (trail.told, trail.steps) = (Some(event.status()), revision + 1);
-        let per_unit = match (before, event) {
-            (None, To::Reserved) => [-1, 1, 0],
-            (None, To::Confirmed) => [-1, 0, 1],
-            (Some(From::Reserved), To::Extended) => [0, 0, 0],
-            (Some(From::Reserved), To::Confirmed) => [0, -1, 1],
-            (Some(From::Reserved), To::Cancelled | To::Expired) => [1, -1, 0],
-            (Some(From::Confirmed), To::Refunded) => [1, 0, -1],
-            _ => return self.find(format!("order {id} went from {before:?} to {event:?}, which no rule allows")),
+        if is_wrong {
+            self.find(format!("adjustment {:?} of {delta} is missing or differs", key.as_str()));
+        }
+    }
+
+    /// `change` is what the entry's events do to the counters, going by the rows that they name.
+    fn apply_change(&mut self, entry: &Entry, change: Units) {
+        let recorded = [entry.delta.available, entry.delta.reserved, entry.delta.sold].map(i128::from);
+        if recorded != change {
+            self.find(format!("ledger version {} records {recorded:?}, its rows make {change:?}", entry.version));
+        }
+        self.units = add_units(self.units, change);
+        if self.units[AVAILABLE] < 0 && change[AVAILABLE] < 0 {
+            self.find(format!("oversold by {} at ledger version {}", -self.units[AVAILABLE], entry.version));
+        }
+    }
+
+    /// Returns what the event does to the counters.
+    fn replay_order_event(&mut self, id: OrderId, event: OrderEvent, settled: bool) -> Units {
+        let Some(order) = self.orders.get_mut(&id) else {
+            if settled {
+                self.find(format!("order {id} is in the ledger but has no row"));
+            }
+            return Units::default();
         };
-        let moved = per_unit.map(|units| units * i128::from(trail.quantity));
-        *shift = [0, 1, 2].map(|index| shift[index] + moved[index]);
+        let before = order.ledger_status;
+        let revision = order.ledger_events;
+        order.ledger_status = Some(event.status());
+        order.ledger_events += 1;
+
+        let Some(per_unit) = change_per_unit(before, event) else {
+            self.find(format!("order {id} went from {before:?} to {event:?}, which no rule allows"));
+            return Units::default();
+        };
+        let change = per_unit.map(|units| units * i128::from(order.quantity));
         if settled {
-            self.held[trail.buyer] -= moved[0];
+            self.held[order.buyer] -= change[AVAILABLE];
             if before.is_none() {
-                self.peak = self.peak.max(Some((self.held[trail.buyer], trail.buyer)));
+                let holding = BuyerHolding { units: self.held[order.buyer], buyer: order.buyer };
+                self.peak = self.peak.max(Some(holding));
             }
         }
-        let contradicts = revision == stored_revision && stored_status != event.status();
-        self.find_if(contradicts || (settled && revision > stored_revision), || {
-            format!("order {id} is {stored_status}, but the ledger made it {}", event.status())
-        });
+
+        let row_status = order.row_status;
+        let row_contradicts = revision == order.row_revision && row_status != event.status();
+        let row_is_behind = settled && revision > order.row_revision;
+        if row_contradicts || row_is_behind {
+            self.find(format!("order {id} is {row_status}, but the ledger made it {}", event.status()));
+        }
+        change
     }
 
-    /// Holds the orders placed since the last change of rules against the limit of that time.
-    fn close_period(&mut self, limit: Option<Quantity>) {
-        if let Some(((units, buyer), limit)) = self.peak.take().zip(limit)
-            && units > limit.get().into()
-            && let Some((name, _)) = self.buyers.iter().find(|(_, index)| **index == buyer)
-        {
+    /// Checks the orders placed since the last change of rules against the limit of that time.
+    fn check_buyer_limit(&mut self, limit: Option<Quantity>) {
+        let Some(BuyerHolding { units, buyer }) = self.peak.take() else { return };
+        let Some(limit) = limit else { return };
+        if units <= limit.get().into() {
+            return;
+        }
+        if let Some((name, _)) = self.buyers.iter().find(|(_, number)| **number == buyer) {
             self.find(format!("buyer {:?} held {units} units when the limit was {limit}", name.as_str()));
         }
     }
 
     /// What is wrong, in words. Empty if the rows keep every promise.
     pub fn finish(mut self) -> Vec<String> {
-        self.close_period(self.item.rules.per_buyer_limit);
-        let (version, last) = (self.item.version, self.version);
-        self.find_if(last < version, || format!("the item is at version {version}, but its ledger ends at {last}"));
-        for (id, trail) in std::mem::take(&mut self.orders) {
-            self.find_if(trail.steps <= trail.stored.1, || format!("order {id} has a step that the ledger lacks"));
+        self.check_buyer_limit(self.item.rules.per_buyer_limit);
+        if self.version < self.item.version {
+            self.find(format!("the item is at version {}, but its ledger ends at {}", self.item.version, self.version));
+        }
+        for (id, order) in std::mem::take(&mut self.orders) {
+            if order.ledger_events <= order.row_revision {
+                self.find(format!("order {id} has a step that the ledger lacks"));
+            }
         }
         for key in std::mem::take(&mut self.adjustments).into_keys() {
             self.find(format!("adjustment {:?} is not in the ledger", key.as_str()));
@@ -172,12 +221,6 @@ impl Audit {
         self.findings
     }
 
-    fn find_if(&mut self, wrong: bool, finding: impl FnOnce() -> String) {
-        if wrong {
-            self.find(finding());
-        }
-    }
-
     fn find(&mut self, finding: String) {
         if self.findings.len() < FINDINGS_MAX {
             self.findings.push(finding);
@@ -185,4 +228,21 @@ impl Audit {
             self.unlisted += 1;
         }
     }
+}
+
+/// What an event does to the counters for each unit of its order. `None` if no rule allows it.
+fn change_per_unit(before: Option<Status>, event: OrderEvent) -> Option<Units> {
+    match (before, event) {
+        (None, OrderEvent::Reserved) => Some([-1, 1, 0]),
+        (None, OrderEvent::Confirmed) => Some([-1, 0, 1]),
+        (Some(Status::Reserved), OrderEvent::Extended) => Some([0, 0, 0]),
+        (Some(Status::Reserved), OrderEvent::Confirmed) => Some([0, -1, 1]),
+        (Some(Status::Reserved), OrderEvent::Cancelled | OrderEvent::Expired) => Some([1, -1, 0]),
+        (Some(Status::Confirmed), OrderEvent::Refunded) => Some([1, 0, -1]),
+        _ => None,
+    }
+}
+
+fn add_units(one: Units, other: Units) -> Units {
+    std::array::from_fn(|index| one[index] + other[index])
 }

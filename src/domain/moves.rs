@@ -28,6 +28,7 @@ pub enum Goal {
     Abort,
 }
 
+/// A step that changes one row's placement and nothing else.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Turn {
     Claim,
@@ -93,29 +94,43 @@ pub fn next_step(rows: &[PlacementRow], goal: &Goal, verified_epoch: Option<i64>
         Ok(owner) => owner,
         Err(anomaly) => return finish_hand_over(rows).unwrap_or(Step::Unclear(anomaly)),
     };
-    let (placement, epoch) = (&owner.placement, owner.placement.epoch);
-    let turn = |turn, transition| Step::Turn { turn, store: owner.store.clone(), transition };
-    let done = || Step::Done { owner: owner.store.clone() };
-    let target = match (goal, &placement.peer) {
-        (Goal::Abort, Some(_)) => return turn(Turn::Abort, placement.abort()),
-        (Goal::MoveTo(goal), Some(peer)) if goal != peer => return Step::Busy { target: peer.clone() },
-        (Goal::MoveTo(goal), None) if *goal != owner.store => return turn(Turn::Claim, placement.claim(goal)),
-        (_, None) => return rows.iter().find_map(|row| clean_up(row, owner)).unwrap_or_else(done),
-        (Goal::MoveTo(target), Some(_)) => target,
-    };
+    let placement = &owner.placement;
+    match (goal, &placement.peer) {
+        (Goal::Abort, Some(_)) => turn_on(owner, Turn::Abort, placement.abort()),
+        (Goal::MoveTo(target), Some(peer)) if target == peer => continue_move(rows, owner, target, verified_epoch),
+        (Goal::MoveTo(_), Some(peer)) => Step::Busy { target: peer.clone() },
+        (Goal::MoveTo(target), None) if *target != owner.store => turn_on(owner, Turn::Claim, placement.claim(target)),
+        // The goal is reached, but an earlier move may have left rows behind.
+        (_, None) => match rows.iter().find_map(|row| clean_up(row, owner)) {
+            Some(step) => step,
+            None => Step::Done { owner: owner.store.clone() },
+        },
+    }
+}
 
-    let link = Link { source: owner.store.clone(), target: target.clone(), epoch };
-    let copy = match rows.iter().find(|row| row.store == *target) {
-        Some(copy) if copy.placement.epoch == epoch => copy,
-        earlier => return earlier.and_then(|row| clean_up(row, owner)).unwrap_or(Step::Prepare(link)),
-    };
-    match (placement.role, verified_epoch == Some(epoch)) {
-        (Role::Active, true) => turn(Turn::Freeze, placement.freeze(owner.now)),
-        (Role::Frozen, true) if copy.version == owner.version => {
-            turn(Turn::HandOver, placement.hand_over(copy.version))
+/// The step for a move that the owner has claimed and not yet handed over.
+fn continue_move(rows: &[PlacementRow], owner: &PlacementRow, target: &StoreName, verified_epoch: Option<i64>) -> Step {
+    let placement = &owner.placement;
+    let link = Link { source: owner.store.clone(), target: target.clone(), epoch: placement.epoch };
+    let Some(copy) = rows.iter().find(|row| row.store == *target) else { return Step::Prepare(link) };
+    if copy.placement.epoch != link.epoch {
+        // The target's row is from an earlier move.
+        return clean_up(copy, owner).unwrap_or(Step::Prepare(link));
+    }
+
+    let is_verified = verified_epoch == Some(link.epoch);
+    let has_caught_up = copy.version == owner.version;
+    match placement.role {
+        Role::Active if is_verified => turn_on(owner, Turn::Freeze, placement.freeze(owner.now)),
+        Role::Frozen if is_verified && has_caught_up => {
+            turn_on(owner, Turn::HandOver, placement.hand_over(copy.version))
         }
         _ => Step::Follow { link, after: copy.version, through: owner.version },
     }
+}
+
+fn turn_on(row: &PlacementRow, turn: Turn, transition: Transition) -> Step {
+    Step::Turn { turn, store: row.store.clone(), transition }
 }
 
 pub fn owner_of(rows: &[PlacementRow]) -> Result<&PlacementRow, Anomaly> {
@@ -132,31 +147,32 @@ pub fn owner_of(rows: &[PlacementRow]) -> Result<&PlacementRow, Anomaly> {
 
 /// The step for a move that has passed its commit point and has no owner yet.
 pub fn finish_hand_over(rows: &[PlacementRow]) -> Option<Step> {
-    rows.iter().find_map(|source| {
-        let (target, transition) = source.placement.activation(source.version)?;
-        let is_its_copy = |row: &&PlacementRow| {
-            (&row.store, row.placement.role, row.placement.epoch) == (target, Role::Incoming, transition.epoch)
-        };
-        let copy = rows.iter().find(is_its_copy)?;
-        Some(if copy.version < source.version {
-            // Only a restore from a backup sets a copy back. The source has not been purged yet.
-            let link = Link { source: source.store.clone(), target: target.clone(), epoch: transition.epoch };
-            Step::Follow { link, after: copy.version, through: source.version }
-        } else {
-            Step::Turn { turn: Turn::Activate, store: target.clone(), transition }
-        })
-    })
+    rows.iter().find_map(|source| finish_hand_over_from(source, rows))
+}
+
+fn finish_hand_over_from(source: &PlacementRow, rows: &[PlacementRow]) -> Option<Step> {
+    let (target, activation) = source.placement.activation(source.version)?;
+    let is_incoming = |placement: &Placement| placement.role == Role::Incoming && placement.epoch == activation.epoch;
+    let copy = rows.iter().find(|row| row.store == *target && is_incoming(&row.placement))?;
+    if copy.version < source.version {
+        // Only a restore from a backup sets a copy back. The source has not been purged yet.
+        let link = Link { source: source.store.clone(), target: target.clone(), epoch: activation.epoch };
+        return Some(Step::Follow { link, after: copy.version, through: source.version });
+    }
+    Some(turn_on(copy, Turn::Activate, activation))
 }
 
 /// The step for a row that an earlier move left unfinished. A copy is given up only once the owner
 /// has moved past its epoch, which proves that it can never be handed the item.
 fn clean_up(row: &PlacementRow, owner: &PlacementRow) -> Option<Step> {
-    let (store, placement) = (row.store.clone(), &row.placement);
+    let placement = &row.placement;
     match placement.role {
         Role::Incoming if placement.epoch < owner.placement.epoch => {
-            Some(Step::Turn { turn: Turn::Retire, store, transition: placement.retire() })
+            Some(turn_on(row, Turn::Retire, placement.retire()))
         }
-        Role::Moved if placement.peer.is_some() => Some(Step::Purge { store, finish: placement.purged() }),
+        Role::Moved if placement.peer.is_some() => {
+            Some(Step::Purge { store: row.store.clone(), finish: placement.purged() })
+        }
         _ => None,
     }
 }

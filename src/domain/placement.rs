@@ -61,16 +61,16 @@ impl Placement {
     }
 
     pub fn pace_at(&self, now: Timestamp) -> Option<i64> {
-        self.pace.filter(|_| self.lease_holds(now))
+        if self.lease_holds(now) { self.pace } else { None }
     }
 
-    fn turn(&self, role: Role, epoch: i64, peer: Option<StoreName>) -> Transition {
+    fn change_to(&self, role: Role, epoch: i64, peer: Option<StoreName>) -> Transition {
         Transition { role: self.role, epoch: self.epoch, version: None, to: Self::new(role, epoch, peer) }
     }
 
     /// Starts a move under the next epoch.
     pub fn claim(&self, target: &StoreName) -> Transition {
-        Transition { role: Role::Active, ..self.turn(Role::Active, self.epoch + 1, Some(target.clone())) }
+        Transition { role: Role::Active, ..self.change_to(Role::Active, self.epoch + 1, Some(target.clone())) }
     }
 
     /// Shows that the migrator is alive, and sets the sale's pace until it says more.
@@ -81,41 +81,47 @@ impl Placement {
 
     pub fn freeze(&self, now: Timestamp) -> Transition {
         let mut transition = self.heartbeat(now, None);
-        (transition.role, transition.to.role) = (Role::Active, Role::Frozen);
+        transition.role = Role::Active;
+        transition.to.role = Role::Frozen;
         transition
     }
 
     /// Ends the epoch, so that no step of the move can follow. Fails once the row is `moved`.
     pub fn abort(&self) -> Transition {
-        self.turn(Role::Active, self.epoch + 1, None)
+        self.change_to(Role::Active, self.epoch + 1, None)
     }
 
     /// Turns the copy of an aborted move into rows to purge.
     pub fn retire(&self) -> Transition {
-        self.turn(Role::Moved, self.epoch, self.peer.clone())
+        self.change_to(Role::Moved, self.epoch, self.peer.clone())
     }
 
     /// A `moved` row without a peer has nothing left to purge.
     pub fn purged(&self) -> Transition {
-        self.turn(Role::Moved, self.epoch, None)
+        self.change_to(Role::Moved, self.epoch, None)
     }
 
-    /// Safe at any moment: the lease only decides when it is polite.
+    /// Lifts a freeze and a pace. That is safe at any moment: instances wait for the lease only so that a live
+    /// migrator can finish.
     pub fn thaw(&self) -> Transition {
-        self.turn(Role::Active, self.epoch, self.peer.clone())
+        self.change_to(Role::Active, self.epoch, self.peer.clone())
     }
 
     /// The commit point of a move. The version is the one verified on the target, because a paused
     /// migrator can wake after a thaw, a sale and a second freeze.
     pub fn hand_over(&self, verified_version: i64) -> Transition {
-        let transition = self.turn(Role::Moved, self.epoch, self.peer.clone());
+        let transition = self.change_to(Role::Moved, self.epoch, self.peer.clone());
         Transition { role: Role::Frozen, version: Some(verified_version), ..transition }
     }
 
     /// The step that a `moved` row at `version` calls for on its peer. Whoever sees such a row may take it.
     pub fn activation(&self, version: i64) -> Option<(&StoreName, Transition)> {
+        if self.role != Role::Moved {
+            return None;
+        }
+        let peer = self.peer.as_ref()?;
         let to = Self::new(Role::Active, self.epoch, None);
         let transition = Transition { role: Role::Incoming, epoch: self.epoch, version: Some(version), to };
-        self.peer.as_ref().filter(|_| self.role == Role::Moved).map(|peer| (peer, transition))
+        Some((peer, transition))
     }
 }

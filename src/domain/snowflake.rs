@@ -38,15 +38,22 @@ impl Snowflakes {
     pub fn take(&mut self, count: usize, now: Timestamp) -> Option<i64> {
         let count = count as i64;
         assert!(count <= IDS_PER_MILLISECOND);
-        let mut next = (self.millisecond, self.sequence).max((millisecond_of(now), 0));
-        if next.1 + count > IDS_PER_MILLISECOND {
-            next = (next.0 + 1, 0);
+        let mut millisecond = self.millisecond;
+        let mut sequence = self.sequence;
+        if millisecond_of(now) > millisecond {
+            millisecond = millisecond_of(now);
+            sequence = 0;
         }
-        let (millisecond, sequence) = next;
-        (millisecond < millisecond_of(self.until)).then(|| {
-            (self.millisecond, self.sequence) = (millisecond, sequence + count);
-            (millisecond * WORKERS + self.worker) * IDS_PER_MILLISECOND + sequence
-        })
+        if sequence + count > IDS_PER_MILLISECOND {
+            millisecond += 1;
+            sequence = 0;
+        }
+        if millisecond >= millisecond_of(self.until) {
+            return None;
+        }
+        self.millisecond = millisecond;
+        self.sequence = sequence + count;
+        Some((millisecond * WORKERS + self.worker) * IDS_PER_MILLISECOND + sequence)
     }
 }
 

@@ -36,10 +36,11 @@ impl FromStr for Timestamp {
 
     /// A time without an offset is refused: guessing its zone opens a midnight sale at 02:00.
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let parsed = text.parse::<jiff::Timestamp>().ok().filter(|_| !text.starts_with(['-', '+']));
-        parsed
-            .map(|time| Self(time.as_microsecond()))
-            .ok_or_else(|| Invalid::new("must be an RFC 3339 time with an offset, such as 2030-11-29T00:00:00+01:00"))
+        let has_signed_year = text.starts_with(['-', '+']);
+        match text.parse::<jiff::Timestamp>() {
+            Ok(time) if !has_signed_year => Ok(Self(time.as_microsecond())),
+            _ => Err(Invalid::new("must be an RFC 3339 time with an offset, such as 2030-11-29T00:00:00+01:00")),
+        }
     }
 }
 

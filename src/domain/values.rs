@@ -103,7 +103,10 @@ fn path_segment(text: &str) -> Result<(), Invalid> {
 
 fn currency_code(text: &str) -> Result<(), Invalid> {
     let valid = text.len() == 3 && text.bytes().all(|byte| byte.is_ascii_alphabetic());
-    valid.then_some(()).ok_or_else(|| Invalid::new("must be a three-letter code such as EUR"))
+    if !valid {
+        return Err(Invalid::new("must be a three-letter code such as EUR"));
+    }
+    Ok(())
 }
 
 macro_rules! integer {
@@ -159,8 +162,10 @@ struct WholeNumber(std::ops::RangeInclusive<i64>);
 
 impl WholeNumber {
     fn check(&self, number: i128) -> Result<i64, Invalid> {
-        let within = i64::try_from(number).ok().filter(|number| self.0.contains(number));
-        within.ok_or_else(|| Invalid(format!("must be {}, not {number}", self as &dyn de::Expected)))
+        match i64::try_from(number) {
+            Ok(number) if self.0.contains(&number) => Ok(number),
+            _ => Err(Invalid(format!("must be {}, not {number}", self as &dyn de::Expected))),
+        }
     }
 }
 

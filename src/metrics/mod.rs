@@ -16,7 +16,7 @@ use prometheus_client::registry::Registry;
 pub use traffic::Traffic;
 
 use crate::domain::StoreName;
-use traffic::Tally;
+use traffic::TrafficTally;
 
 /// The routes that [`Traffic`] is about.
 pub const PLACE_ORDER: &str = "place_order";
@@ -26,15 +26,15 @@ type Labels<const COUNT: usize, Value = String> = [(&'static str, Value); COUNT]
 type Histograms<Set> = Family<Set, Histogram, fn() -> Histogram>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
-struct Answer {
+struct RequestLabels {
     route: &'static str,
     outcome: &'static str,
 }
 
 pub struct Metrics {
     registry: Registry,
-    tally: Mutex<Tally>,
-    requests: Family<Answer, Counter>,
+    tally: Mutex<TrafficTally>,
+    requests: Family<RequestLabels, Counter>,
     latency: Histograms<Labels<1, &'static str>>,
     statements: Family<Labels<2>, Counter>,
     pool_waits: Histograms<Labels<1>>,
@@ -93,7 +93,7 @@ impl Default for Metrics {
 
 impl Metrics {
     pub fn answered(&self, route: &'static str, outcome: &'static str, took: Duration) {
-        self.requests.get_or_create(&Answer { route, outcome }).inc();
+        self.requests.get_or_create(&RequestLabels { route, outcome }).inc();
         self.latency.get_or_create(&[("route", route)]).observe(took.as_secs_f64());
         if route == PLACE_ORDER {
             self.tally.lock().took(took);
@@ -107,7 +107,8 @@ impl Metrics {
 
     /// The traffic since the last call, which was `elapsed` ago. One caller at a time.
     pub fn sample(&self, elapsed: Duration) -> Traffic {
-        let served = |outcome| self.requests.get(&Answer { route: GET_SALE, outcome }).map_or(0, |count| count.get());
+        let served =
+            |outcome| self.requests.get(&RequestLabels { route: GET_SALE, outcome }).map_or(0, |count| count.get());
         let views = served("ok") + served("not_modified");
         self.tally.lock().sample(self.orders_placed.get(), views, elapsed)
     }

@@ -1,5 +1,5 @@
 //! An instance's last second, in a form that adds up across instances. Percentiles do not, so the
-//! latencies travel as a histogram.
+//! latencies are reported as a histogram.
 
 use std::collections::BTreeMap;
 use std::iter::Sum;
@@ -21,11 +21,16 @@ pub struct Traffic {
 
 impl Traffic {
     pub fn latency(&self, quantile: f64) -> Option<Duration> {
-        let (rank, mut seen) = (quantile * self.latencies.values().sum::<u64>() as f64, 0);
-        self.latencies.iter().find_map(|(microseconds, count)| {
+        let total: u64 = self.latencies.values().sum();
+        let rank = quantile * total as f64;
+        let mut seen = 0;
+        for (microseconds, count) in &self.latencies {
             seen += count;
-            (seen as f64 >= rank).then(|| Duration::from_micros(*microseconds))
-        })
+            if seen as f64 >= rank {
+                return Some(Duration::from_micros(*microseconds));
+            }
+        }
+        None
     }
 }
 
@@ -47,7 +52,7 @@ impl<'a> Sum<&'a Self> for Traffic {
 }
 
 /// What has happened since the last sample.
-pub(super) struct Tally {
+pub(super) struct TrafficTally {
     refusals: BTreeMap<&'static str, u64>,
     latencies: Histogram<u64>,
     /// Prometheus counts these anyway, so only its totals at the last sample are kept.
@@ -55,14 +60,14 @@ pub(super) struct Tally {
     views_before: u64,
 }
 
-impl Default for Tally {
+impl Default for TrafficTally {
     fn default() -> Self {
         let latencies = Histogram::new_with_max(LATENCY_MICROSECONDS_MAX, 1).expect("the bounds are valid");
         Self { refusals: BTreeMap::new(), latencies, orders_before: 0, views_before: 0 }
     }
 }
 
-impl Tally {
+impl TrafficTally {
     pub fn refused(&mut self, code: &'static str) {
         *self.refusals.entry(code).or_default() += 1;
     }
@@ -74,11 +79,12 @@ impl Tally {
     pub fn sample(&mut self, orders: u64, views: u64, elapsed: Duration) -> Traffic {
         let past = std::mem::replace(self, Self { orders_before: orders, views_before: views, ..Self::default() });
         let rate = |count: u64| count as f64 / elapsed.as_secs_f64();
+        let buckets = past.latencies.iter_recorded();
         Traffic {
             orders_per_second: rate(orders - past.orders_before),
             views_per_second: rate(views - past.views_before),
             refusals_per_second: past.refusals.iter().map(|(code, count)| (code.to_string(), rate(*count))).collect(),
-            latencies: past.latencies.iter_recorded().map(|it| (it.value_iterated_to(), it.count_at_value())).collect(),
+            latencies: buckets.map(|bucket| (bucket.value_iterated_to(), bucket.count_at_value())).collect(),
         }
     }
 }
@@ -90,7 +96,7 @@ mod tests {
     #[test]
     fn instances_add_up_and_a_busy_one_weighs_more() {
         let sample = |orders, milliseconds| {
-            let mut tally = Tally::default();
+            let mut tally = TrafficTally::default();
             (0..orders).for_each(|_| tally.took(Duration::from_millis(milliseconds)));
             tally.refused("sold_out");
             let traffic = tally.sample(orders, 10, Duration::from_secs(2));
