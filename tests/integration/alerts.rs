@@ -16,7 +16,8 @@ async fn every_metric_and_outcome_that_the_alerts_name_exists() {
     });
     answer.expect("201");
 
-    let (rules, metrics) = (include_str!("../../config/alerts.yml"), api.get("/metrics").await);
+    let rules = include_str!("../../config/alerts.yml");
+    let metrics = api.get("/metrics").await;
     let words = rules.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
     let named: Vec<_> = words.filter(|word| word.starts_with("hotrow_")).collect();
     assert!(named.len() > 5);

@@ -12,7 +12,9 @@ async fn a_bad_request_names_its_field_and_changes_nothing() {
     let (_shop, api) = Shop::open(Engine::Sqlite).await;
     api.create(json!({"id": "a", "stock": 5, "ends_at": "2100-01-01T00:00:00Z"})).await;
     let long = format!(r#"{{"buyer": "{}"}}"#, "é".repeat(128));
-    let (orders, items, adjustments) = ("POST /v1/items/a/orders", "POST /v1/items", "POST /v1/items/a/adjustments");
+    let orders = "POST /v1/items/a/orders";
+    let items = "POST /v1/items";
+    let adjustments = "POST /v1/items/a/adjustments";
     let cases = [
         // A negative quantity has raised the stock in other shops.
         (orders, r#"{"buyer": "b", "quantity": -5}"#, "quantity: must be a whole number from 1"),

@@ -16,9 +16,11 @@ on_every_engine!(a_buyer_acts_only_on_their_own_orders);
 async fn a_buyer_acts_only_on_their_own_orders(engine: Engine) {
     let (_shop, api) = Shop::open(engine).await;
     api.create(public_item("cap", json!({"store": "hot"}))).await;
-    let (ann, bob) = (api.as_buyer("ann"), api.as_buyer("bob"));
+    let ann = api.as_buyer("ann");
+    let bob = api.as_buyer("bob");
     let order = ann.place("cap", "k", json!({})).await.expect("201");
-    let (id, path) = (order.id(), order.header("location").unwrap());
+    let id = order.id();
+    let path = order.header("location").unwrap();
     assert_eq!((&order["buyer"], order.header("cache-control")), (&json!("ann"), Some("no-store")));
 
     bob.buy("cap", "ann").await.expect("forbidden");
@@ -91,7 +93,8 @@ async fn only_a_genuine_current_token_is_accepted() {
         claims.as_object_mut().unwrap().retain(|_, value| !value.is_null());
         sign(Algorithm::HS256, TOKEN_SECRET, claims)
     };
-    let (body, bobs) = (URL_SAFE_NO_PAD.encode(claims.to_string()), token("bob"));
+    let body = URL_SAFE_NO_PAD.encode(claims.to_string());
+    let bobs = token("bob");
     let [head, _, signature] = bobs.split('.').collect::<Vec<_>>()[..] else { panic!("not a JWT") };
     let refused = [
         sign(Algorithm::HS256, API_KEY, claims.clone()),
@@ -142,9 +145,11 @@ async fn a_link_works_on_any_instance_for_one_buyer_and_one_item_until_it_expire
     for item in ["cap", "hat"] {
         api.create(public_item(item, json!({"challenge": true}))).await;
     }
-    let (link, expired) = (earn_link(&hasty, &api, "ann").await, earn_link(&api, &hasty, "ann").await);
+    let link = earn_link(&hasty, &api, "ann").await;
+    let expired = earn_link(&api, &hasty, "ann").await;
     tokio::time::sleep(Duration::from_millis(2)).await;
-    let (ann, plain) = (hasty.as_buyer("ann"), "/v1/items/cap/orders");
+    let ann = hasty.as_buyer("ann");
+    let plain = "/v1/items/cap/orders";
     let challenge = ann.post("/v1/sales/cap/challenges", json!({})).await;
     let unsolved = format!("{plain}?link={}", challenge["challenge"].as_str().unwrap());
     for url in [plain, &expired, &unsolved, &link.replace("/cap/", "/hat/"), &link.replace("link=A", "link=B")] {

@@ -20,7 +20,8 @@ async fn an_export_imports_unchanged_and_a_second_import_undoes_no_sale(engine: 
     for (n, text) in
         ["=1+1", "+cmd", "-1", "@x", "'=1", "'Tis", " padded ", "007", "a;=1,\"b\"", "1.2E+11"].into_iter().enumerate()
     {
-        let (store, description) = (["hot", "normal"][n % 2], format!("{text}\r\nmore\n"));
+        let store = ["hot", "normal"][n % 2];
+        let description = format!("{text}\r\nmore\n");
         api.create(
             json!({"id": text, "stock": n, "title": text, "description": description, "price": 0, "store": store}),
         )

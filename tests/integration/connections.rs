@@ -9,7 +9,8 @@ on_engines!(postgres Postgres, mysql Mysql; [tls_is_verified]);
 async fn tls_is_verified(engine: Engine) {
     let mut servers = Servers::start("make_certificates");
     let folder = servers.variable("CERTIFICATES");
-    let (certificate, key) = (format!("{folder}/server.pem"), format!("{folder}/server.key"));
+    let certificate = format!("{folder}/server.pem");
+    let key = format!("{folder}/server.key");
     let (start, variable, encrypted) = match engine {
         Engine::Postgres => (
             format!("start_postgres --ssl=on --ssl_cert_file={certificate} --ssl_key_file={key}"),
@@ -25,7 +26,8 @@ async fn tls_is_verified(engine: Engine) {
     servers.run(&start);
     let hot = Database::at(engine, &servers.variable(variable)).await;
     let shop = Shop::over(Database::new(Engine::Sqlite).await, hot);
-    let (by_address, by_name) = (&shop.hot.url, &shop.hot.url.replace("127.0.0.1", "localhost"));
+    let by_address = &shop.hot.url;
+    let by_name = &shop.hot.url.replace("127.0.0.1", "localhost");
     let trusting = |authority| format!("ca_file = '{folder}/{authority}.pem'");
 
     let wrong = [
@@ -57,7 +59,8 @@ mod unfit {
     async fn a_careless_or_read_only_server_is_passed_over(engine: Engine) {
         let options = "--skip-log-bin --sync-binlog=0 --innodb-flush-log-at-trx-commit=2";
         let mut servers = Servers::start(&format!("start_mysql_dialect {options}"));
-        let (unfit, shop) = (servers.variable("DIALECT_URL"), Shop::across(Engine::Sqlite, engine).await);
+        let unfit = servers.variable("DIALECT_URL");
+        let shop = Shop::across(Engine::Sqlite, engine).await;
         let mut session = Session::open(&unfit).await;
         session.run(&format!("CREATE SCHEMA {}", shop.hot.name)).await;
         let unfit = unfit.strip_suffix("/hotrow").unwrap();

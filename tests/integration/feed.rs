@@ -24,7 +24,8 @@ async fn a_follower_sees_every_event_once_and_in_order(engine: Engine) {
         api.adjust("a", prefix, json!({"delta": 5})).await.expect("201");
     };
     let follow = async {
-        let (mut events, mut after) = (Vec::<Value>::new(), String::new());
+        let mut events = Vec::<Value>::new();
+        let mut after = String::new();
         while events.len() < 342 {
             let page = second.get(&format!("/v1/items/a/events?limit=37&wait=30{after}")).await.expect("200");
             assert_ne!(page["data"], json!([]), "a long poll ends with an event");
@@ -65,14 +66,15 @@ async fn a_cursor_from_before_a_restore_is_refused(engine: Engine) {
 async fn a_polling_client_reaches_a_final_answer_from_one_place(engine: Engine) {
     let shop = Shop::on(engine).await;
     shop.configure("[queue]\nrequest_timeout = '60s'\nlane_depth = 2");
-    let (api, other) = (shop.start().await, shop.start().await);
+    let api = shop.start().await;
+    let other = shop.start().await;
     api.create(json!({"id": "a", "stock": 1, "store": "hot"})).await;
     let poll = async |api: &Client, buyer: &str| {
         let headers = [("idempotency-key", "k"), ("prefer", "respond-async, wait=0")];
         api.send("POST", "/v1/items/a/orders", &headers, json!({"buyer": buyer}).to_string()).await
     };
     let lock = shop.hot.lock_items("a").await;
-    // The lane has room for two, so repeats that took places would be turned away.
+    // The lane holds two requests, so repeats that were queued would be turned away.
     for buyer in ["ann", "bob"].repeat(10) {
         let queued = poll(&api, buyer).await.expect("202");
         assert_eq!((&queued["status"], queued.header("retry-after")), (&json!("queued"), Some("1")));

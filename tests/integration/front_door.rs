@@ -15,7 +15,8 @@ use crate::support::{
 #[tokio::test]
 async fn the_view_keeps_its_etag_until_something_changes_and_decides_no_order() {
     let (shop, api) = Shop::open(Engine::Postgres).await;
-    let (visitor, other) = (api.signed_in(None), shop.start().await);
+    let visitor = api.signed_in(None);
+    let other = shop.start().await;
     let description = "A fine cap. ".repeat(200);
     api.create(public_item("cap", json!({"stock": 0, "description": description}))).await;
     let view = visitor.get("/v1/sales/cap").await.expect("200");
@@ -24,8 +25,8 @@ async fn the_view_keeps_its_etag_until_something_changes_and_decides_no_order() 
     for client in [&visitor, &other] {
         client.send("GET", "/v1/sales/cap", &unchanged, "").await.expect("304");
     }
-    let (packed, mut unpacked) =
-        (visitor.send("GET", "/v1/sales/cap", &[("accept-encoding", "br, gzip")], "").await, vec![]);
+    let packed = visitor.send("GET", "/v1/sales/cap", &[("accept-encoding", "br, gzip")], "").await;
+    let mut unpacked = vec![];
     flate2::read::GzDecoder::new(&packed.bytes[..]).read_to_end(&mut unpacked).unwrap();
     assert_eq!((&unpacked[..], packed.header("vary")), (&view.bytes[..], Some("accept-encoding")));
     assert_eq!(visitor.send("GET", "/v1/sales/cap", &[("accept-encoding", "gzip;q=0")], "").await.bytes, view.bytes);
@@ -53,7 +54,8 @@ async fn a_storm_of_views_reads_an_item_once_a_second() {
     api.create(public_item("cap", json!({}))).await;
     let visitor = api.signed_in(None);
     for (path, outcome) in [("/v1/sales/cap", "200"), ("/v1/sales/absent", "not_found")] {
-        let (before, started) = (api.statements("normal", "read").await, Instant::now());
+        let before = api.statements("normal", "read").await;
+        let started = Instant::now();
         for _ in 0..20 {
             join_all((0..50).map(async |_| visitor.get(path).await.expect(outcome))).await;
         }
@@ -82,8 +84,11 @@ async fn limits_hold_by_address_and_by_buyer_and_spare_keys_and_probes() {
         shop.configure(&format!("[rate_limits]\nper_address = {rate}\nper_buyer = {rate}\n{more}"));
         shop.start().await
     };
-    let (view, orders, limited) = ("/v1/sales/cap", "/v1/items/cap/orders", 5..100);
-    let (same, changing) = (|_| "192.0.2.200".to_owned(), |number| format!("192.0.2.{number}"));
+    let view = "/v1/sales/cap";
+    let orders = "/v1/items/cap/orders";
+    let limited = 5..100;
+    let same = |_| "192.0.2.200".to_owned();
+    let changing = |number| format!("192.0.2.{number}");
 
     let direct = start("").await;
     assert!(limited.contains(&admitted(&direct.signed_in(None), view, changing).await));
@@ -166,7 +171,8 @@ async fn the_nginx_example_caches_what_is_public_and_nothing_else() {
     eventually("a hit", async || curl("/v1/sales/a%2Fb", "").await.contains("x-cache: HIT")).await;
     assert_mentions(&curl("/sale/a%2Fb?1", "").await, &["HTTP/2 200", "x-cache: MISS", "content-security-policy"]);
     assert_mentions(&curl("/sale/a%2Fb?2", "").await, &["x-cache: HIT"]);
-    let (orders, ann) = ("/v1/items/a%2Fb/orders?link=private", format!("-H 'Authorization: Bearer {}'", token("ann")));
+    let orders = "/v1/items/a%2Fb/orders?link=private";
+    let ann = format!("-H 'Authorization: Bearer {}'", token("ann"));
     let placed = curl(orders, &format!("{ann} -H 'Idempotency-Key: k' -d {{}}")).await;
     assert_mentions(&placed, &["HTTP/2 201"]);
     let order = placed.lines().find_map(|line| line.strip_prefix("location: ")).unwrap();

@@ -5,7 +5,8 @@ use crate::support::{Engine, Output, Shop};
 /// Each `sh` block is run, in one shell, and must print the `text` block after it.
 #[tokio::test]
 async fn the_checkout_guide_prints_what_it_says() {
-    let (mut script, mut promised) = (String::new(), String::new());
+    let mut script = String::new();
+    let mut promised = String::new();
     for block in include_str!("../../docs/checkout.md").split("```").skip(1).step_by(2) {
         match block.split_once('\n').unwrap() {
             ("sh", commands) => script += commands,

@@ -147,7 +147,8 @@ async fn holds_expire_untouched_and_after_a_restart(engine: Engine) {
 
 async fn an_extended_hold_outlives_its_first_deadline(engine: Engine) {
     let (shop, api, _other) = two_instances(engine, 2, 3).await;
-    let (kept, lapsed) = (api.buy("a", "ann").await.id(), api.buy("a", "bob").await.id());
+    let kept = api.buy("a", "ann").await.id();
+    let lapsed = api.buy("a", "bob").await.id();
     let extend = async |id: &str, seconds| {
         api.post(&format!("/v1/items/a/orders/{id}/extend"), json!({"expires_at": from_now(seconds)})).await
     };

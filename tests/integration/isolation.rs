@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 use serde_json::json;
 
-use crate::support::{Engine, Link, Proxy, Shop, eventually, on_engines, tally};
+use crate::support::{Engine, LinkState, Proxy, Shop, eventually, on_engines, tally};
 
 on_engines!(postgres Postgres, mysql Mysql; [
     a_locked_hot_row_holds_no_more_connections_than_its_width,
@@ -32,7 +32,8 @@ async fn a_locked_hot_row_holds_no_more_connections_than_its_width(engine: Engin
                 "SELECT count(*) FROM information_schema.processlist WHERE db = '{name}' AND info LIKE 'UPDATE JSON_TABLE%'"
             ),
         };
-        let (lock, mut watcher) = (shop.hot.lock_items("locked").await, shop.hot.session().await);
+        let lock = shop.hot.lock_items("locked").await;
+        let mut watcher = shop.hot.session().await;
         let meanwhile = async {
             eventually("the storm has arrived", async || api.metric("queued_requests").await == 200.0).await;
             let mut most = 0;
@@ -107,30 +108,30 @@ async fn a_store_that_is_down_stops_only_its_own_items(engine: Engine) {
         api.create(json!({"id": store, "stock": 1000, "store": store})).await;
     }
     for (down, up) in [(0, 1), (1, 0)] {
-        proxies[down].set(Link::Down);
+        proxies[down].set(LinkState::Down);
         eventually("it is seen to be down", async || {
             api.get("/readyz").await.expect("200")["stores"][stores[down]] == "down"
         })
         .await;
         api.buy(stores[down], "ann").await.expect("unavailable");
         api.buy(stores[up], "bob").await.expect("201");
-        proxies[down].set(Link::Up);
+        proxies[down].set(LinkState::Up);
         eventually("it is seen to be up", async || api.get("/readyz").await["stores"][stores[down]] == "up").await;
         eventually("it sells again", async || api.buy(stores[down], "ann").await.status == 201).await;
     }
 
-    proxies[1].set(Link::Down);
+    proxies[1].set(LinkState::Down);
     let late = shop.start().await;
     late.buy("normal", "cat").await.expect("201");
     late.get("/v1/items/absent").await.expect("not_found");
     late.post("/v1/items", json!({"id": "new", "stock": 1, "store": "hot"})).await.expect("unavailable");
     late.get("/v1/items/new").await.expect("not_found");
-    proxies[1].set(Link::Up);
+    proxies[1].set(LinkState::Up);
     eventually("a store that was down at the start is taken into use", async || {
         late.buy("hot", "cat").await.status == 201
     })
     .await;
-    proxies.iter().for_each(|proxy| proxy.set(Link::Down));
+    proxies.iter().for_each(|proxy| proxy.set(LinkState::Down));
     eventually("with no store the instance is not ready", async || late.get("/readyz").await.status == 503).await;
 }
 

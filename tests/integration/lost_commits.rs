@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::support::{Cut, Engine, Instance, Link, Proxy, Shop, eventually, on_engines};
+use crate::support::{Cut, Engine, Instance, LinkState, Proxy, Shop, eventually, on_engines};
 
 on_engines!(postgres Postgres, mysql Mysql; [
     a_commit_lost_either_way_ends_as_one_order,
@@ -43,13 +43,13 @@ async fn a_commit_lost_either_way_ends_as_one_order(engine: Engine) {
 /// Sends an order whose commit is cut, and keeps its instance from the store until `meanwhile` is done.
 async fn strand(proxy: &Proxy, api: &Instance, cut: Cut, meanwhile: impl Future<Output = ()>) -> String {
     // Slow enough that the link is silenced before the lane has read again.
-    proxy.set(Link::Slow(Duration::from_millis(50)));
+    proxy.set(LinkState::Slow(Duration::from_millis(50)));
     proxy.cut_at(COMMIT, cut);
     let interfere = async {
         eventually("the commit is cut", async || proxy.has_sprung()).await;
-        proxy.set(Link::Silent);
+        proxy.set(LinkState::Silent);
         meanwhile.await;
-        proxy.set(Link::Up);
+        proxy.set(LinkState::Up);
     };
     tokio::join!(api.buy("a", "ann"), interfere).0.outcome()
 }

@@ -22,7 +22,8 @@ async fn json(shop: &Shop, arguments: &[&str]) -> Value {
 
 async fn everything_about_an_item_carries_on_there_and_back(engine: Engine) {
     let shop = Shop::across(Engine::Postgres, engine).await;
-    let (api, other) = (shop.start().await, shop.start().await);
+    let api = shop.start().await;
+    let other = shop.start().await;
     let item = "it's 🔥";
     api.create(json!({"id": item, "stock": 1_000_000, "per_buyer_limit": 1, "hold_seconds": 3600, "title": "Old"}))
         .await;
@@ -32,7 +33,8 @@ async fn everything_about_an_item_carries_on_there_and_back(engine: Engine) {
         .expect("200");
     api.adjust(item, "restock", json!({"set": 2_000_000, "expected": 995_500, "reason": "more"})).await.expect("201");
     let events = item_path(item) + "/events";
-    let (orders, feed) = (api.orders(item).await, api.pages(&events, 1000).await);
+    let orders = api.orders(item).await;
+    let feed = api.pages(&events, 1000).await;
 
     let plan = json(&shop, &["move", item, "--to", "hot", "--dry-run"]).await;
     assert_eq!([&plan["orders"], &plan["adjustments"], &plan["instances"]], [4500, 1, 2]);
@@ -73,7 +75,8 @@ async fn everything_about_an_item_carries_on_there_and_back(engine: Engine) {
 /// A move that is slow enough to be caught half way. Returns once part of the copy is there.
 async fn start_slow_move(shop: &Shop, item: &str) -> Child {
     let copied = async || shop.hot.number("SELECT count(*) FROM hotrow_orders").await;
-    let (before, child) = (copied().await, spawn(shop, &["move", "--to=hot", "--rate-limit=1000", "--", item]));
+    let before = copied().await;
+    let child = spawn(shop, &["move", "--to=hot", "--rate-limit=1000", "--", item]);
     eventually("the copy grows", async || copied().await > before).await;
     child
 }

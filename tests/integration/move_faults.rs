@@ -10,7 +10,7 @@ use hotrow::store::Stores;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use crate::support::{Engine, Instance, Link, Proxy, Shop, Traffic, on_engines};
+use crate::support::{Engine, Instance, LinkState, Proxy, Shop, Traffic, on_engines};
 
 // The hot store's engine varies, and every move is made in both directions.
 on_engines!(mysql Mysql; [
@@ -26,14 +26,14 @@ on_engines!(mysql Mysql; [
 
 const STEPS: [&str; 7] = ["Claim", "Prepare", "Follow", "Freeze", "Tail", "HandOver", "Purge"];
 
-struct Sale {
+struct ProxiedSale {
     shop: Shop,
     stores: Arc<Stores>,
     proxies: [Proxy; 2],
     instances: [Instance; 2],
 }
 
-impl Sale {
+impl ProxiedSale {
     async fn open(engine: Engine) -> Self {
         let shop = Shop::across(Engine::Postgres, engine).await;
         let proxies = [Proxy::to(&shop.normal.url).await, Proxy::to(&shop.hot.url).await];
@@ -60,7 +60,8 @@ impl Sale {
 
     /// A migrator that has planned the named step and not yet taken it.
     async fn stop_before(&self, item: &str, to: &str, name: &str) -> (Mover, Step) {
-        let (mut mover, mut frozen) = (self.mover(item, Some(to)), false);
+        let mut mover = self.mover(item, Some(to));
+        let mut frozen = false;
         loop {
             let step = mover.plan().await.unwrap();
             let text = format!("{step:?}");
@@ -81,14 +82,13 @@ impl Sale {
 
     async fn assert_tidy(&self) {
         assert!(MoveStatus::all(&self.stores).await.unwrap().is_empty());
-        for (database, table) in [&self.shop.normal, &self.shop.hot]
-            .into_iter()
-            .flat_map(|it| ["orders", "ledger", "adjustments"].map(|table| (it, table)))
-        {
-            let left = format!(
-                "SELECT count(*) FROM hotrow_{table} JOIN hotrow_items ON number = item WHERE placement <> 'active'"
-            );
-            assert_eq!(database.number(&left).await, 0, "{table}");
+        for database in [&self.shop.normal, &self.shop.hot] {
+            for table in ["orders", "ledger", "adjustments"] {
+                let left = format!(
+                    "SELECT count(*) FROM hotrow_{table} JOIN hotrow_items ON number = item WHERE placement <> 'active'"
+                );
+                assert_eq!(database.number(&left).await, 0, "{table}");
+            }
         }
     }
 }
@@ -98,7 +98,7 @@ async fn finish(mover: &mut Mover) -> Result<String, MoveError> {
 }
 
 async fn a_migrator_dies_at_every_step(engine: Engine) {
-    let sale = Sale::open(engine).await;
+    let sale = ProxiedSale::open(engine).await;
     for name in STEPS.into_iter().chain(["Activate"]) {
         let traffic = sale.sell(name).await;
         for to in ["hot", "normal"] {
@@ -118,7 +118,7 @@ async fn a_migrator_dies_at_every_step(engine: Engine) {
 }
 
 async fn a_migrator_wakes_at_every_step_after_the_world_has_moved_on(engine: Engine) {
-    let sale = Sale::open(engine).await;
+    let sale = ProxiedSale::open(engine).await;
     for name in STEPS {
         let traffic = sale.sell(name).await;
         // It sleeps through a thaw, more sales and another migrator's freeze.
@@ -142,7 +142,7 @@ async fn a_migrator_wakes_at_every_step_after_the_world_has_moved_on(engine: Eng
 }
 
 async fn a_move_is_aborted_at_every_step(engine: Engine) {
-    let sale = Sale::open(engine).await;
+    let sale = ProxiedSale::open(engine).await;
     for name in &STEPS[1..] {
         let traffic = sale.sell(name).await;
         let (mut mover, step) = sale.stop_before(name, "hot", name).await;
@@ -161,16 +161,16 @@ async fn a_move_is_aborted_at_every_step(engine: Engine) {
 }
 
 async fn each_store_is_cut_off_at_every_step(engine: Engine) {
-    let sale = Sale::open(engine).await;
+    let sale = ProxiedSale::open(engine).await;
     for name in STEPS {
         let traffic = sale.sell(name).await;
         for (to, cut) in [("hot", 0), ("normal", 0), ("hot", 1), ("normal", 1)] {
             let (mut mover, step) = sale.stop_before(name, to, name).await;
-            sale.proxies[cut].set(Link::Down);
+            sale.proxies[cut].set(LinkState::Down);
             drop(mover.take(step).await);
             let restore = async {
                 tokio::time::sleep(Duration::from_millis(150)).await;
-                sale.proxies[cut].set(Link::Up);
+                sale.proxies[cut].set(LinkState::Up);
             };
             assert_eq!(tokio::join!(finish(&mut mover), restore).0.unwrap(), to);
             traffic.await_sales().await;
@@ -181,7 +181,7 @@ async fn each_store_is_cut_off_at_every_step(engine: Engine) {
 }
 
 async fn migrators_race(engine: Engine) {
-    let sale = Sale::open(engine).await;
+    let sale = ProxiedSale::open(engine).await;
     let traffic = sale.sell("a").await;
     for to in ["hot", "normal"].repeat(3) {
         assert_eq!(tokio::join!(sale.run("a", Some(to)), sale.run("a", Some(to))), (to.into(), to.into()));
@@ -191,13 +191,13 @@ async fn migrators_race(engine: Engine) {
 }
 
 async fn a_store_stays_cut_off_past_the_lease(engine: Engine) {
-    let sale = Sale::open(engine).await;
+    let sale = ProxiedSale::open(engine).await;
     let traffic = sale.sell("a").await;
     let (mut mover, step) = sale.stop_before("a", "hot", "Tail").await;
-    sale.proxies[1].set(Link::Silent);
+    sale.proxies[1].set(LinkState::Silent);
     let meanwhile = async {
         traffic.await_sales().await;
-        sale.proxies[1].set(Link::Up);
+        sale.proxies[1].set(LinkState::Up);
     };
     let resume = async {
         drop(mover.take(step).await);
@@ -208,7 +208,7 @@ async fn a_store_stays_cut_off_past_the_lease(engine: Engine) {
 }
 
 async fn a_tail_that_arrives_damaged_is_never_handed_over(engine: Engine) {
-    let sale = Sale::open(engine).await;
+    let sale = ProxiedSale::open(engine).await;
     let traffic = sale.sell("a").await;
     let (mut mover, step) = sale.stop_before("a", "hot", "Freeze").await;
     let mangle = "CREATE TRIGGER mangle BEFORE INSERT ON hotrow_orders FOR EACH ROW SET NEW.quantity = IF(NEW.buyer = 'late', 2, 1)";
@@ -229,7 +229,7 @@ async fn a_tail_that_arrives_damaged_is_never_handed_over(engine: Engine) {
 }
 
 async fn a_sale_that_outruns_the_copy_is_slowed(engine: Engine) {
-    let sale = Sale::open(engine).await;
+    let sale = ProxiedSale::open(engine).await;
     let traffic = sale.sell("a").await;
     let api = &sale.instances[0];
     api.fill("a", "early", 4000).await;

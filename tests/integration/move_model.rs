@@ -33,14 +33,14 @@ struct Protocol {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct World {
-    shelves: [Option<Shelf>; 3],
+    stores: [Option<ItemRows>; 3],
     acknowledged: i64,
     migrators: [Migrator; 2],
     restored: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Shelf {
+struct ItemRows {
     placement: Placement,
     version: i64,
     /// How many of the writes the order's row shows. 0 is no row.
@@ -51,9 +51,9 @@ struct Shelf {
 enum Migrator {
     Idle,
     /// Has seen this one store, and will see the rest later.
-    Glanced(usize, Option<PlacementRow>),
-    Holding(Step),
-    Carrying {
+    SawOne(usize, Option<PlacementRow>),
+    Planned(Step),
+    Copying {
         link: Link,
         after: i64,
         order: i64,
@@ -61,7 +61,7 @@ enum Migrator {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-enum Action {
+enum ModelAction {
     Become(usize, Migrator),
     Deliver(usize),
     Sell(usize),
@@ -79,11 +79,11 @@ fn index(name: &StoreName) -> usize {
 
 impl World {
     fn row(&self, store: usize) -> Option<PlacementRow> {
-        let shelf = self.shelves[store].as_ref()?;
+        let stored = self.stores[store].as_ref()?;
         Some(PlacementRow {
             store: name(store),
-            placement: shelf.placement.clone(),
-            version: shelf.version,
+            placement: stored.placement.clone(),
+            version: stored.version,
             now: Timestamp(0),
         })
     }
@@ -92,8 +92,8 @@ impl World {
         (0..STORES.len()).filter_map(|store| self.row(store)).collect()
     }
 
-    fn owners(&self) -> impl Iterator<Item = &Shelf> {
-        self.shelves.iter().flatten().filter(|shelf| shelf.placement.owns())
+    fn owners(&self) -> impl Iterator<Item = &ItemRows> {
+        self.stores.iter().flatten().filter(|stored| stored.placement.owns())
     }
 }
 
@@ -104,60 +104,62 @@ impl Protocol {
     }
 
     fn turn(&self, world: &mut World, store: usize, turn: Option<Turn>, transition: &Transition) {
-        let Some(shelf) = &mut world.shelves[store] else { return };
+        let Some(stored) = &mut world.stores[store] else { return };
         let any_version = match transition.to.role {
             Role::Moved => self.lacks(Rule::HandOverRequiresTheVerifiedVersion),
             _ => self.lacks(Rule::ActivationRequiresTheHandOverVersion),
         };
-        if (shelf.placement.role == transition.role
-            || (turn == Some(Turn::Abort) && self.lacks(Rule::AbortFailsOnceMoved)))
-            && (shelf.placement.epoch == transition.epoch || self.lacks(Rule::StepsRequireTheirEpoch))
-            && (transition.version.is_none_or(|version| version == shelf.version) || any_version)
-        {
-            shelf.placement = transition.to.clone();
+        let any_role = turn == Some(Turn::Abort) && self.lacks(Rule::AbortFailsOnceMoved);
+        let role_passes = stored.placement.role == transition.role || any_role;
+        let epoch_passes = stored.placement.epoch == transition.epoch || self.lacks(Rule::StepsRequireTheirEpoch);
+        let version_passes = transition.version.is_none_or(|version| version == stored.version) || any_version;
+        if role_passes && epoch_passes && version_passes {
+            stored.placement = transition.to.clone();
         }
     }
 
-    fn fenced<'a>(&self, world: &'a mut World, store: &StoreName, role: Role, epoch: i64) -> Option<&'a mut Shelf> {
-        let passes = |shelf: &&mut Shelf| (shelf.placement.role, shelf.placement.epoch) == (role, epoch);
-        world.shelves[index(store)]
+    fn fenced<'a>(&self, world: &'a mut World, store: &StoreName, role: Role, epoch: i64) -> Option<&'a mut ItemRows> {
+        let passes = |stored: &&mut ItemRows| (stored.placement.role, stored.placement.epoch) == (role, epoch);
+        world.stores[index(store)]
             .as_mut()
-            .filter(|shelf| passes(shelf) || self.lacks(Rule::PagesCheckPlacementAndEpoch))
+            .filter(|stored| passes(stored) || self.lacks(Rule::PagesCheckPlacementAndEpoch))
     }
 
     /// Sends the migrator's next statement, and returns what it does after that.
     fn deliver(&self, world: &mut World, migrator: Migrator) -> Option<Migrator> {
         match migrator {
-            Migrator::Holding(Step::Turn { turn, store, transition }) => {
+            Migrator::Planned(Step::Turn { turn, store, transition }) => {
                 self.turn(world, index(&store), Some(turn), &transition)
             }
-            Migrator::Holding(Step::Prepare(Link { source, target, epoch })) => {
-                let shelf = &mut world.shelves[index(&target)];
+            Migrator::Planned(Step::Prepare(Link { source, target, epoch })) => {
+                let stored = &mut world.stores[index(&target)];
                 let is_purged =
-                    |Shelf { placement, .. }: &Shelf| placement.role == Role::Moved && placement.peer.is_none();
-                if shelf.as_ref().is_none_or(|shelf| is_purged(shelf) && shelf.placement.epoch < epoch) {
-                    let (placement, order) =
-                        (Placement::new(Role::Incoming, epoch, Some(source)), shelf.as_ref().map_or(0, |it| it.order));
-                    *shelf = Some(Shelf { placement, version: 0, order });
+                    |ItemRows { placement, .. }: &ItemRows| placement.role == Role::Moved && placement.peer.is_none();
+                if stored.as_ref().is_none_or(|stored| is_purged(stored) && stored.placement.epoch < epoch) {
+                    let placement = Placement::new(Role::Incoming, epoch, Some(source));
+                    let order = stored.as_ref().map_or(0, |stored| stored.order);
+                    *stored = Some(ItemRows { placement, version: 0, order });
                 }
             }
-            Migrator::Holding(Step::Follow { link, after, .. }) => {
-                let order = world.shelves[index(&link.source)].as_ref()?.order;
-                return (order > 0).then_some(Migrator::Carrying { link, after, order });
+            Migrator::Planned(Step::Follow { link, after, .. }) => {
+                let order = world.stores[index(&link.source)].as_ref()?.order;
+                return (order > 0).then_some(Migrator::Copying { link, after, order });
             }
-            Migrator::Carrying { link, after, order } => {
-                let shelf = self.fenced(world, &link.target, Role::Incoming, link.epoch)?;
+            Migrator::Copying { link, after, order } => {
+                let stored = self.fenced(world, &link.target, Role::Incoming, link.epoch)?;
                 if self.lacks(Rule::ACopyOnlyMovesForward) {
-                    (shelf.version, shelf.order) = (shelf.version.max(after + 1), order);
-                } else if shelf.version == after {
-                    (shelf.version, shelf.order) = (after + 1, shelf.order.max(order));
+                    stored.version = stored.version.max(after + 1);
+                    stored.order = order;
+                } else if stored.version == after {
+                    stored.version = after + 1;
+                    stored.order = stored.order.max(order);
                 }
             }
-            Migrator::Holding(Step::Purge { store, finish }) => {
+            Migrator::Planned(Step::Purge { store, finish }) => {
                 self.fenced(world, &store, Role::Moved, finish.epoch)?.order = 0;
-                return Some(Migrator::Holding(Step::Turn { turn: Turn::Retire, store, transition: finish }));
+                return Some(Migrator::Planned(Step::Turn { turn: Turn::Retire, store, transition: finish }));
             }
-            _ => unreachable!("only steps that write are held"),
+            _ => unreachable!("only steps that write are planned"),
         }
         None
     }
@@ -190,11 +192,11 @@ impl Protocol {
             let rows = world.rows();
             let mut next = match next_step(&rows, &goal, rows.iter().map(|row| row.placement.epoch).max()) {
                 Step::Done { .. } => {
-                    return world.shelves.iter().flatten().all(|shelf| shelf.placement.owns() || shelf.order == 0);
+                    return world.stores.iter().flatten().all(|stored| stored.placement.owns() || stored.order == 0);
                 }
                 Step::Busy { target } => return self.can_be_mended(world, Goal::MoveTo(target)),
                 Step::Unclear(_) => return false,
-                step => Some(Migrator::Holding(step)),
+                step => Some(Migrator::Planned(step)),
             };
             while let Some(migrator) = next {
                 next = self.deliver(&mut world, migrator);
@@ -206,72 +208,77 @@ impl Protocol {
 
 impl Model for Protocol {
     type State = World;
-    type Action = Action;
+    type Action = ModelAction;
 
     fn init_states(&self) -> Vec<World> {
-        let first = Shelf { placement: Placement::new(Role::Active, 0, None), version: 0, order: 0 };
+        let first = ItemRows { placement: Placement::new(Role::Active, 0, None), version: 0, order: 0 };
         vec![World {
-            shelves: [Some(first), None, None],
+            stores: [Some(first), None, None],
             acknowledged: 0,
             migrators: [Migrator::Idle, Migrator::Idle],
             restored: false,
         }]
     }
 
-    fn actions(&self, world: &World, actions: &mut Vec<Action>) {
+    fn actions(&self, world: &World, actions: &mut Vec<ModelAction>) {
         for (who, migrator) in world.migrators.iter().enumerate() {
-            let hold = |step| Action::Become(who, Migrator::Holding(step));
+            let plan = |step| ModelAction::Become(who, Migrator::Planned(step));
             match migrator {
                 Migrator::Idle => {
-                    actions.extend(self.plans(&world.rows()).into_iter().map(hold));
-                    let glance = |store| Action::Become(who, Migrator::Glanced(store, world.row(store)));
-                    actions.extend((0..self.stores).filter(|_| self.torn_looks && who == 0).map(glance));
+                    actions.extend(self.plans(&world.rows()).into_iter().map(plan));
+                    let see_one = |store| ModelAction::Become(who, Migrator::SawOne(store, world.row(store)));
+                    actions.extend((0..self.stores).filter(|_| self.torn_looks && who == 0).map(see_one));
                     continue;
                 }
-                Migrator::Glanced(seen, row) => {
+                Migrator::SawOne(seen, row) => {
                     let rows: Vec<_> = (0..self.stores)
                         .filter_map(|store| if store == *seen { row.clone() } else { world.row(store) })
                         .collect();
-                    actions.extend(self.plans(&rows).into_iter().map(hold));
+                    actions.extend(self.plans(&rows).into_iter().map(plan));
                 }
-                Migrator::Holding(_) | Migrator::Carrying { .. } => actions.push(Action::Deliver(who)),
+                Migrator::Planned(_) | Migrator::Copying { .. } => actions.push(ModelAction::Deliver(who)),
             }
             // A crash.
-            actions.push(Action::Become(who, Migrator::Idle));
+            actions.push(ModelAction::Become(who, Migrator::Idle));
         }
         for PlacementRow { store, placement, version, .. } in world.rows() {
             let store = index(&store);
             match placement.role {
-                Role::Active => actions.extend((world.acknowledged < WRITES).then_some(Action::Sell(store))),
-                Role::Frozen => actions.push(Action::Instance(store, placement.thaw())),
+                Role::Active => actions.extend((world.acknowledged < WRITES).then_some(ModelAction::Sell(store))),
+                Role::Frozen => actions.push(ModelAction::Instance(store, placement.thaw())),
                 Role::Moved => actions
-                    .extend(placement.activation(version).map(|(peer, step)| Action::Instance(index(peer), step))),
-                Role::Incoming => actions.extend((version > 0 && !world.restored).then_some(Action::Restore(store))),
+                    .extend(placement.activation(version).map(|(peer, step)| ModelAction::Instance(index(peer), step))),
+                Role::Incoming => {
+                    actions.extend((version > 0 && !world.restored).then_some(ModelAction::Restore(store)))
+                }
             }
             if placement.role == Role::Frozen && self.lacks(Rule::ActivationRequiresAMovedSource) {
                 let moved = placement.hand_over(version).to;
-                actions.extend(moved.activation(version).map(|(peer, step)| Action::Instance(index(peer), step)));
+                actions.extend(moved.activation(version).map(|(peer, step)| ModelAction::Instance(index(peer), step)));
             }
         }
     }
 
-    fn next_state(&self, world: &World, action: Action) -> Option<World> {
+    fn next_state(&self, world: &World, action: ModelAction) -> Option<World> {
         let mut world = world.clone();
         match action {
-            Action::Become(who, migrator) => world.migrators[who] = migrator,
-            Action::Deliver(who) => {
+            ModelAction::Become(who, migrator) => world.migrators[who] = migrator,
+            ModelAction::Deliver(who) => {
                 let migrator = world.migrators[who].clone();
                 world.migrators[who] = self.deliver(&mut world, migrator).unwrap_or(Migrator::Idle);
             }
-            Action::Sell(store) => {
-                let shelf = world.shelves[store].as_mut()?;
-                (shelf.version, shelf.order, world.acknowledged) =
-                    (shelf.version + 1, shelf.order + 1, world.acknowledged + 1);
+            ModelAction::Sell(store) => {
+                let stored = world.stores[store].as_mut()?;
+                stored.version += 1;
+                stored.order += 1;
+                world.acknowledged += 1;
             }
-            Action::Instance(store, transition) => self.turn(&mut world, store, None, &transition),
-            Action::Restore(store) => {
-                let shelf = world.shelves[store].as_mut()?;
-                (shelf.version, shelf.order, world.restored) = (0, 0, true);
+            ModelAction::Instance(store, transition) => self.turn(&mut world, store, None, &transition),
+            ModelAction::Restore(store) => {
+                let stored = world.stores[store].as_mut()?;
+                stored.version = 0;
+                stored.order = 0;
+                world.restored = true;
             }
         }
         Some(world)
@@ -296,11 +303,11 @@ impl Model for Protocol {
             }),
             Property::<Self>::sometimes("it moves there and back with its order", |_, world| {
                 let is = |store: usize, role| {
-                    world.shelves[store]
+                    world.stores[store]
                         .as_ref()
-                        .filter(|shelf| shelf.placement.role == role && shelf.placement.epoch == 2)
+                        .filter(|stored| stored.placement.role == role && stored.placement.epoch == 2)
                 };
-                is(0, Role::Active).is_some_and(|shelf| shelf.order == WRITES) && is(1, Role::Moved).is_some()
+                is(0, Role::Active).is_some_and(|stored| stored.order == WRITES) && is(1, Role::Moved).is_some()
             }),
         ]
     }

@@ -27,7 +27,8 @@ async fn two_instances_together_never_exceed_the_stock(engine: Engine) {
     let (left, right) = tokio::join!(first.crowd("a", "left", 200), second.crowd("a", "right", 200));
     assert_eq!(tally(left.iter().chain(&right)), "201: 150, sold_out: 250");
 
-    let mut acknowledged: Vec<_> = left.iter().chain(&right).filter(|it| it.status == 201).map(|it| it.id()).collect();
+    let mut acknowledged: Vec<_> =
+        left.iter().chain(&right).filter(|answer| answer.status == 201).map(|answer| answer.id()).collect();
     acknowledged.sort();
     let stored: Vec<_> =
         second.orders("a").await.iter().map(|order| order["id"].as_str().unwrap().to_owned()).collect();
@@ -108,7 +109,8 @@ async fn one_failed_deduction_does_not_mark_the_item_sold_out(engine: Engine) {
 
 async fn text_is_compared_byte_for_byte_and_stored_whole(engine: Engine) {
     let (shop, api) = Shop::open(engine).await;
-    let (emoji, quotes) = ("🔥".repeat(63) + "abc", "\\\"".repeat(127));
+    let emoji = "🔥".repeat(63) + "abc";
+    let quotes = "\\\"".repeat(127);
     let names = [
         "Test",
         "TEST",
@@ -179,7 +181,7 @@ async fn lists_page_and_filter(engine: Engine) {
         api.create(json!({"id": id, "stock": 99, "store": store, "hold_seconds": 600})).await;
     }
     let items: Vec<_> =
-        api.pages("/v1/items", 3).await.iter().map(|it| format!("{}{}", it["id"], it["store"])).collect();
+        api.pages("/v1/items", 3).await.iter().map(|item| format!("{}{}", item["id"], item["store"])).collect();
     assert_eq!(items.concat().replace('"', " "), " B  hot  a  normal  b  normal  é  hot ");
 
     let ids = api.fill("a", "b", 25).await;
@@ -189,7 +191,7 @@ async fn lists_page_and_filter(engine: Engine) {
         api.pages(&format!("/v1/items/a/orders?{query}"), 4)
             .await
             .iter()
-            .map(|it| it["id"].as_str().unwrap().into())
+            .map(|order| order["id"].as_str().unwrap().into())
             .collect()
     };
     assert_eq!(listed("").await[..25], ids);
@@ -206,7 +208,8 @@ async fn a_sold_out_storm_writes_nothing_and_still_finds_replays(engine: Engine)
     seller.create(json!({"id": "a", "stock": 300, "store": "hot"})).await;
     let ids = seller.fill("a", "winner", 300).await;
     // This instance saw none of the sale, and has to learn its buyers from the ledger.
-    let (api, _lock) = (shop.start().await, shop.hot.lock_items("a").await);
+    let api = shop.start().await;
+    let _lock = shop.hot.lock_items("a").await;
     for wave in 0..6_usize {
         let buyer = |n: usize| {
             if n.is_multiple_of(10) { format!("winner{}", wave * 50 + n / 10) } else { format!("late{wave}-{n}") }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use crate::support::{
-    ADMIN_KEY, API_KEY, Browser, Client, ENTER, Engine, Link, Proxy, Shop, eventually, from_now, item_path,
+    ADMIN_KEY, API_KEY, Browser, Client, ENTER, Engine, LinkState, Proxy, Shop, eventually, from_now, item_path,
     public_item, signal, solve, token,
 };
 
@@ -21,7 +21,9 @@ fn sale_page(api: &Client, item: &str, buyer: &str) -> String {
 async fn a_buyer_waits_for_the_start_solves_the_challenge_and_keeps_one_hold() {
     let shop = Shop::on(Engine::Sqlite).await;
     shop.configure("[buyers]\ncheckout_url = 'https://shop.example/pay'");
-    let (api, browser, item) = (shop.start().await, Browser::start().await, "cap/№ 1");
+    let api = shop.start().await;
+    let browser = Browser::start().await;
+    let item = "cap/№ 1";
     let fields =
         json!({"title": MARKUP, "price": 1950, "currency": "EUR", "challenge": true, "starts_at": from_now(900)});
     api.create(public_item(item, fields)).await;
@@ -52,8 +54,8 @@ async fn a_buyer_waits_for_the_start_solves_the_challenge_and_keeps_one_hold() {
     browser.reload().await;
     browser.shows("Held for").await;
     let [order] = &api.orders(item).await[..] else { panic!("not one order") };
-    let (id, checkout) =
-        (order["id"].as_str().unwrap(), browser.evaluate("document.querySelector('#checkout').href").await);
+    let id = order["id"].as_str().unwrap();
+    let checkout = browser.evaluate("document.querySelector('#checkout').href").await;
     assert_eq!(checkout, format!("https://shop.example/pay?item=cap%2F%E2%84%96+1&order={id}"));
     api.change(item, id, "confirm").await.expect("200");
     browser.shows("It is yours").await;
@@ -64,7 +66,8 @@ async fn a_buyer_waits_for_the_start_solves_the_challenge_and_keeps_one_hold() {
 async fn a_queued_order_survives_clicks_and_reloads_and_refusals_are_explained() {
     let shop = Shop::on(Engine::Postgres).await;
     shop.configure("[queue]\nrequest_timeout = '60s'");
-    let (api, browser) = (shop.start().await, Browser::start().await);
+    let api = shop.start().await;
+    let browser = Browser::start().await;
     api.create(public_item("cap", json!({"stock": 2}))).await;
     browser.open(&sale_page(&api, "cap", "ann")).await;
     let lock = shop.normal.lock_items("cap").await;
@@ -101,7 +104,8 @@ async fn an_operator_creates_and_restocks_an_item_and_sees_a_move_and_an_outage(
     let shop = Shop::across(Engine::Postgres, Engine::Sqlite).await;
     let network = Proxy::to(&shop.normal.url).await;
     shop.configure_urls(&network.url, &shop.hot.url, "");
-    let (api, browser) = (shop.start().await, Browser::start().await);
+    let api = shop.start().await;
+    let browser = Browser::start().await;
     browser.open(&format!("http://{}/console", api.address)).await;
     for (key, text) in [(API_KEY, "That is not the admin key"), (ADMIN_KEY, "Healthy")] {
         browser.press(&format!("{key}{ENTER}")).await;
@@ -128,9 +132,9 @@ async fn an_operator_creates_and_restocks_an_item_and_sees_a_move_and_an_outage(
     );
     browser.shows("normal → hot, no migrator").await;
 
-    network.set(Link::Down);
+    network.set(LinkState::Down);
     browser.shows("Store down: normal").await;
-    network.set(Link::Up);
+    network.set(LinkState::Up);
     browser.shows("Healthy").await;
     browser.close().await;
 }
@@ -141,7 +145,8 @@ async fn the_overview_holds_the_traffic_of_every_instance() {
     let other = shop.start().await;
     api.create(json!({"id": "cap", "stock": 1_000_000, "store": "hot"})).await;
     api.create(public_item("hat", json!({"stock": 0}))).await;
-    let (mut round, is_positive) = (0, |value: &Value| value.as_f64().is_some_and(|number| number > 0.0));
+    let mut round = 0;
+    let is_positive = |value: &Value| value.as_f64().is_some_and(|number| number > 0.0);
     eventually("both instances' figures show", async || {
         round += 1;
         other.crowd("cap", &format!("{round}-"), 5).await;
@@ -170,7 +175,8 @@ async fn two_demos_sell_at_once_and_touch_nothing_of_the_users() {
                 break Client::new(address.parse().unwrap(), false).signed_in(Some(credential));
             }
         };
-        let (admin, buyer) = (link("/console#key=").await, link("/sale/sneaker#token=").await);
+        let admin = link("/console#key=").await;
+        let buyer = link("/sale/sneaker#token=").await;
         admin.signed_in(Some(ADMIN_KEY)).get("/v1/items").await.expect("unauthorized");
         eventually("the crowd pays", async || admin.counts("sneaker").await[2] > 0).await;
         buyer.post("/v1/sales/sneaker/challenges", json!({})).await.expect("201");

@@ -34,14 +34,16 @@ async fn create(api: &Client, item: &str, stock: i64) {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_promoted_standby_has_every_acknowledged_order() {
     let mut servers = Servers::start("start_postgres && start_standby");
-    let (primary, standby) = (servers.variable("POSTGRES_URL"), servers.variable("STANDBY_URL"));
+    let primary = servers.variable("POSTGRES_URL");
+    let standby = servers.variable("STANDBY_URL");
     let shop = shop_at(Engine::Postgres, &primary).await;
 
     let unreplicated = shop.hot.url.replace("options=", "options=-csynchronous_commit%3Dlocal%20");
     shop.configure_urls(&shop.normal.url, &unreplicated, "");
     assert_mentions(&shop.refusal().await, &["synchronous_commit is local"]);
 
-    let (api, other) = (start(&shop, &[&primary, &standby]).await, start(&shop, &[&standby, &primary]).await);
+    let api = start(&shop, &[&primary, &standby]).await;
+    let other = start(&shop, &[&standby, &primary]).await;
     create(&api, "a", 1_000_000).await;
     create(&api, "b", 1).await;
     let traffic = Traffic::start("a", &[&api, &other]);
@@ -85,7 +87,8 @@ async fn a_galera_cluster_sells_through_lag_conflicts_a_partition_and_a_dead_nod
     let urls = servers.variable("GALERA_URLS");
     let [one, two, three] = urls.split(' ').collect::<Vec<_>>()[..] else { panic!("{urls}") };
     let shop = shop_at(Engine::Mysql, one).await;
-    let (api, other) = (start(&shop, &[one, two, three]).await, start(&shop, &[two, one, three]).await);
+    let api = start(&shop, &[one, two, three]).await;
+    let other = start(&shop, &[two, one, three]).await;
 
     // A node that lags must not refuse an order for want of a restock that it has yet to apply.
     create(&api, "restocked", 0).await;

@@ -21,7 +21,8 @@ async fn instances_that_start_together_migrate_safely(engine: Engine) {
 }
 
 async fn a_store_must_be_the_one_that_its_name_says(engine: Engine) {
-    let (shop, foreign) = (Shop::on(engine).await, Shop::on(engine).await);
+    let shop = Shop::on(engine).await;
+    let foreign = Shop::on(engine).await;
     shop.hotrow(&["schema", "apply"]).await.exits(0);
     foreign.hotrow(&["schema", "apply"]).await.exits(0);
     let empty = Database::new(engine).await;

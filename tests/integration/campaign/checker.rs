@@ -1,11 +1,11 @@
-//! Holds one item's history against its rows. It shares no rule with the code under test.
+//! Checks one item's history against its rows. It shares no rule with the code under test.
 
 use std::ops::RangeInclusive;
 
 use foldhash::{HashMap, HashSet};
 use hotrow::domain::{Counters, Event, Status};
 
-use super::history::{Ask, Evidence, OrderRow, PER_BUYER_LIMIT, RESTOCK_UNITS, Record, Reply, Time};
+use super::history::{Ask, Evidence, OrderRow, PER_BUYER_LIMIT, ParsedReply, RESTOCK_UNITS, Record, Time};
 
 const EXAMPLES_MAX: usize = 5;
 
@@ -32,9 +32,8 @@ struct Write {
     asked: Time,
 }
 
-/// The ledger, replayed.
 #[derive(Default)]
-struct Story {
+struct ReplayedLedger {
     writes: HashMap<Ask, Write>,
     /// For each buyer, the versions through which each order held its unit.
     holdings: HashMap<u64, Vec<RangeInclusive<usize>>>,
@@ -50,13 +49,14 @@ pub fn check(evidence: &Evidence) -> Findings {
 
     let rows: HashMap<_, _> = evidence.orders.iter().map(|order| (order.id, *order)).collect();
     check_counters(evidence, &mut findings);
-    let mut story = replay(evidence, &rows, &mut findings);
-    let timeline = check_successes(evidence, &rows, &mut story, &mut findings);
+    let mut ledger = replay(evidence, &rows, &mut findings);
+    let timeline = check_successes(evidence, &rows, &mut ledger, &mut findings);
     for record in &evidence.records {
-        check_refusal(record, &rows, &story, &timeline, &mut findings);
+        check_refusal(record, &rows, &ledger, &timeline, &mut findings);
     }
     for span in &evidence.bystander {
-        let is_within = |record: &Record| span.start <= record.sent && record.answered <= span.end && record.is_sale();
+        let is_during = |record: &Record| span.start <= record.sent && record.answered <= span.end;
+        let is_within = |record: &Record| is_during(record) && record.is_sale();
         require!(findings, 7, evidence.records.iter().any(is_within), "no sale during another's fault at {span:?}");
     }
     findings
@@ -64,19 +64,23 @@ pub fn check(evidence: &Evidence) -> Findings {
 
 fn check_counters(evidence: &Evidence, findings: &mut Findings) {
     let count = |status| evidence.orders.iter().filter(|order| order.status == status).count() as i64;
-    let (reserved, sold) = (count(Status::Reserved), count(Status::Confirmed));
+    let reserved = count(Status::Reserved);
+    let sold = count(Status::Confirmed);
     let stock = evidence.first_stock + RESTOCK_UNITS * evidence.restocks.len() as i64;
-    let (due, stored) = (Counters { available: stock - reserved - sold, reserved, sold }, evidence.counters);
+    let due = Counters { available: stock - reserved - sold, reserved, sold };
+    let stored = evidence.counters;
     require!(findings, 1, due == stored && due.available >= 0, "the rows make {due:?}, the item says {stored:?}");
 }
 
-fn replay(evidence: &Evidence, rows: &HashMap<i64, OrderRow>, findings: &mut Findings) -> Story {
-    let (mut story, mut available, mut position) = (Story::default(), evidence.first_stock, 0);
+fn replay(evidence: &Evidence, rows: &HashMap<i64, OrderRow>, findings: &mut Findings) -> ReplayedLedger {
+    let mut ledger = ReplayedLedger::default();
+    let mut available = evidence.first_stock;
+    let mut position = 0;
     let mut lives = HashMap::<i64, (Status, RangeInclusive<usize>)>::default();
     for (entry, version) in evidence.ledger.iter().zip(1..) {
         let mut write = |ask, order, findings: &mut Findings| {
             position += 1;
-            let is_new = story.writes.insert(ask, Write { version, position, order, asked: Time::MAX }).is_none();
+            let is_new = ledger.writes.insert(ask, Write { version, position, order, asked: Time::MAX }).is_none();
             require!(findings, 3, is_new, "{ask:?} was written twice");
         };
         for event in &entry.events {
@@ -86,18 +90,23 @@ fn replay(evidence: &Evidence, rows: &HashMap<i64, OrderRow>, findings: &mut Fin
             }
         }
         for (event, id) in entry.orders() {
-            let (id, status, row) = (id.0, event.status(), rows.get(&id.0).copied());
+            let id = id.0;
+            let status = event.status();
+            let row = rows.get(&id).copied();
             let Some((before, span)) = lives.get_mut(&id) else {
                 lives.insert(id, (status, version..=usize::MAX));
                 available -= 1;
                 require!(findings, 2, row.is_some(), "order {id} is in the ledger and has no row");
-                row.inspect(|row| write(Ask::Order { buyer: row.buyer, key: row.key }, Some(*row), findings));
+                if let Some(row) = row {
+                    write(Ask::Order { buyer: row.buyer, key: row.key }, Some(row), findings);
+                }
                 continue;
             };
             require!(findings, 5, *before == Status::Reserved, "order {id} went from {before} to {status}");
             *before = status;
             if matches!(status, Status::Cancelled | Status::Expired) {
-                (available, *span) = (available + 1, *span.start()..=version - 1);
+                available += 1;
+                *span = *span.start()..=version - 1;
             }
             match status {
                 Status::Confirmed => write(Ask::Confirm(id), row, findings),
@@ -106,20 +115,22 @@ fn replay(evidence: &Evidence, rows: &HashMap<i64, OrderRow>, findings: &mut Fin
             }
         }
         require!(findings, 1, available >= 0, "{available} units were available at version {version}");
-        story.sold_out.extend((available == 0).then_some(version));
+        if available == 0 {
+            ledger.sold_out.push(version);
+        }
     }
     require!(findings, 1, available == evidence.counters.available, "the ledger leaves {available} units");
 
     for row in &evidence.orders {
         let life = lives.get(&row.id);
         require!(findings, 5, life.is_some_and(|life| life.0 == row.status), "{row:?}, but the ledger has {life:?}");
-        story.holdings.entry(row.buyer).or_default().extend(life.map(|life| life.1.clone()));
+        ledger.holdings.entry(row.buyer).or_default().extend(life.map(|life| life.1.clone()));
     }
-    for (buyer, spans) in &story.holdings {
+    for (buyer, spans) in &ledger.holdings {
         let is_within = spans.iter().all(|span| held_at(spans, *span.start()) <= PER_BUYER_LIMIT);
         require!(findings, 1, is_within, "buyer {buyer} went past the limit");
     }
-    story
+    ledger
 }
 
 fn held_at(spans: &[RangeInclusive<usize>], version: usize) -> usize {
@@ -143,23 +154,26 @@ impl Timeline {
 fn check_successes(
     evidence: &Evidence,
     rows: &HashMap<i64, OrderRow>,
-    story: &mut Story,
+    ledger: &mut ReplayedLedger,
     findings: &mut Findings,
 ) -> Timeline {
     let versions = evidence.ledger.len() + 1;
-    let (mut not_before, mut not_after) = (vec![0; versions], vec![Time::MAX; versions]);
+    let mut not_before = vec![0; versions];
+    let mut not_after = vec![Time::MAX; versions];
     let restocks: HashSet<_> = evidence.restocks.iter().collect();
     let mut ahead_in_bulk = 0;
     for record in &evidence.records {
         if !record.follows {
             ahead_in_bulk = 0;
         }
-        if !matches!(record.reply, Reply::Done { .. } | Reply::Unknown) {
+        if !matches!(record.reply, ParsedReply::Done { .. } | ParsedReply::Unknown) {
             continue;
         }
-        let mut write = story.writes.get_mut(&record.ask);
-        write.iter_mut().for_each(|write| write.asked = write.asked.min(record.sent));
-        let Reply::Done { id, .. } = record.reply else { continue };
+        let mut write = ledger.writes.get_mut(&record.ask);
+        if let Some(write) = &mut write {
+            write.asked = write.asked.min(record.sent);
+        }
+        let ParsedReply::Done { id, .. } = record.reply else { continue };
         let is_stored = match record.ask {
             Ask::Restock(key) => restocks.contains(&key),
             _ => rows.contains_key(&id),
@@ -171,7 +185,7 @@ fn check_successes(
         ahead_in_bulk = write.position;
         not_after[write.version] = not_after[write.version].min(record.answered);
     }
-    for (ask, write) in &story.writes {
+    for (ask, write) in &ledger.writes {
         require!(findings, 4, write.asked < Time::MAX, "{ask:?} is stored, though it was refused or never sent");
         not_before[write.version] = not_before[write.version].max(write.asked);
     }
@@ -188,27 +202,27 @@ fn check_successes(
 fn check_refusal(
     record: &Record,
     rows: &HashMap<i64, OrderRow>,
-    story: &Story,
+    ledger: &ReplayedLedger,
     timeline: &Timeline,
     findings: &mut Findings,
 ) {
     let is_true = match (record.ask, record.reply) {
-        (_, Reply::Done { .. } | Reply::Unknown | Reply::NothingWritten) => true,
-        (Ask::Order { buyer, .. }, Reply::SoldOut | Reply::LimitReached) => {
+        (_, ParsedReply::Done { .. } | ParsedReply::Unknown | ParsedReply::NothingWritten) => true,
+        (Ask::Order { buyer, .. }, ParsedReply::SoldOut | ParsedReply::LimitReached) => {
             let (first, last) = timeline.during(record).into_inner();
-            let existed = story.writes.get(&record.ask).is_some_and(|write| write.version <= first);
+            let existed = ledger.writes.get(&record.ask).is_some_and(|write| write.version <= first);
             require!(findings, 3, !existed, "{record:?} was refused, though its order existed");
-            if record.reply == Reply::SoldOut {
-                let next = story.sold_out.get(story.sold_out.partition_point(|version| *version < first));
+            if record.reply == ParsedReply::SoldOut {
+                let next = ledger.sold_out.get(ledger.sold_out.partition_point(|version| *version < first));
                 next.is_some_and(|version| *version <= last)
             } else {
-                let spans = story.holdings.get(&buyer).map_or(&[][..], Vec::as_slice);
+                let spans = ledger.holdings.get(&buyer).map_or(&[][..], Vec::as_slice);
                 let mut peaks = spans.iter().map(|span| first.max(*span.start()));
                 peaks.any(|version| version <= last && held_at(spans, version) >= PER_BUYER_LIMIT)
             }
         }
         // The campaign refunds nothing, so each of these states is final.
-        (Ask::Confirm(id) | Ask::Cancel(id), Reply::OrderIs(status)) => {
+        (Ask::Confirm(id) | Ask::Cancel(id), ParsedReply::OrderIs(status)) => {
             rows.get(&id).is_some_and(|row| row.status == status)
         }
         _ => false,

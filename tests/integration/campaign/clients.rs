@@ -9,8 +9,8 @@ use hotrow::domain::Status;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use super::history::{Ask, RESTOCK_UNITS, Record, Reply, Time};
-use super::{INSTANCES, ITEMS, STEADY_ITEMS, Stage};
+use super::history::{Ask, ParsedReply, RESTOCK_UNITS, Record, Time};
+use super::{Campaign, INSTANCES, ITEMS, STEADY_ITEMS};
 use crate::support::ADMIN_KEY;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
@@ -21,8 +21,8 @@ const WAVE: usize = 32;
 /// Regulars are shared by all clients, so that instances race for their keys and limits. They change this often.
 const REGULARS_MICROS: u64 = 100_000;
 
-struct Buyer<'a> {
-    stage: &'a Stage,
+struct Shopper<'a> {
+    campaign: &'a Campaign,
     item: usize,
     random: StdRng,
     serial: u64,
@@ -35,66 +35,77 @@ struct Buyer<'a> {
 type Sent = (TcpStream, Time);
 
 /// Shops for one item until the campaign closes.
-pub fn shop(stage: &Stage, number: u64, item: usize, is_crowd: bool) -> Vec<Record> {
-    let (random, serial) = (StdRng::seed_from_u64(stage.size.seed << 16 | number), (number + 1) << 32);
-    let mut buyer = Buyer { stage, item, random, serial, idle_sockets: vec![], inbox: vec![0; 8192], records: vec![] };
-    while !stage.closed.load(Relaxed) {
-        if is_crowd { buyer.surge() } else { buyer.act() }
+pub fn shop(campaign: &Campaign, number: u64, item: usize, is_crowd: bool) -> Vec<Record> {
+    let random = StdRng::seed_from_u64(campaign.size.seed << 16 | number);
+    let serial = (number + 1) << 32;
+    let mut shopper =
+        Shopper { campaign, item, random, serial, idle_sockets: vec![], inbox: vec![0; 8192], records: vec![] };
+    while !campaign.closed.load(Relaxed) {
+        if is_crowd { shopper.order_in_wave() } else { shopper.act() }
     }
-    buyer.records
+    shopper.records
 }
 
-impl Buyer<'_> {
+impl Shopper<'_> {
     fn act(&mut self) {
         let dice = self.random.random::<u32>();
-        let (roll, detail) = (dice % 1000, u64::from(dice / 1000));
+        let roll = dice % 1000;
+        let detail = u64::from(dice / 1000);
         let ask = match roll {
             0 => return self.idle_sockets.clear(),
-            1..4 => Ask::Restock(self.fresh()),
+            1..4 => Ask::Restock(self.next_serial()),
             4..13 => return self.order_in_bulk(),
             13..100 if !self.records.is_empty() => self.records[detail as usize % self.records.len()].ask,
-            100..600 => Ask::Order { buyer: self.fresh(), key: 0 },
-            _ => Ask::Order { buyer: self.stage.now() / REGULARS_MICROS * 4 + detail % 4, key: (detail / 4 % 4) as u8 },
+            100..600 => Ask::Order { buyer: self.next_serial(), key: 0 },
+            _ => Ask::Order {
+                buyer: self.campaign.now() / REGULARS_MICROS * 4 + detail % 4,
+                key: (detail / 4 % 4) as u8,
+            },
         };
-        let reply = self.insist(ask);
+        let reply = self.ask_with_retries(ask);
         self.check_out(ask, reply);
     }
 
     /// New buyers only, as most are in a real sale.
-    fn surge(&mut self) {
-        let asks = [(); WAVE].map(|()| Ask::Order { buyer: self.fresh(), key: 0 });
-        let replies = asks.map(|ask| (ask, self.ask(ask))).map(|(ask, sent)| self.hear(sent, &[ask], single));
+    fn order_in_wave(&mut self) {
+        let asks = [(); WAVE].map(|()| Ask::Order { buyer: self.next_serial(), key: 0 });
+        let replies = asks.map(|ask| (ask, self.ask(ask))).map(|(ask, sent)| self.await_reply(sent, &[ask], single));
         if replies.iter().all(is_failure) {
             std::thread::sleep(PAUSE_AFTER_FAILURE);
         }
         asks.into_iter().zip(replies).for_each(|(ask, reply)| self.check_out(ask, reply));
     }
 
-    fn check_out(&mut self, ask: Ask, reply: Reply) {
-        if let (Ask::Order { .. }, Reply::Done { id, .. }, STEADY_ITEMS..) = (ask, reply, self.item) {
+    fn check_out(&mut self, ask: Ask, reply: ParsedReply) {
+        let is_hold = matches!(ask, Ask::Order { .. }) && self.item >= STEADY_ITEMS;
+        if is_hold && let ParsedReply::Done { id, .. } = reply {
             // Several clients learn a regular's order, so confirms, cancels and expiries race.
             match self.random.random_range(0..10) {
-                0..6 => drop(self.insist(Ask::Confirm(id))),
-                6..8 => drop(self.insist(Ask::Cancel(id))),
+                0..6 => drop(self.ask_with_retries(Ask::Confirm(id))),
+                6..8 => drop(self.ask_with_retries(Ask::Cancel(id))),
                 _ => {}
             }
         }
     }
 
-    fn fresh(&mut self) -> u64 {
+    fn next_serial(&mut self) -> u64 {
         self.serial += 1;
         self.serial
     }
 
     /// Retries most requests in doubt, at any instance. The others show what becomes of one that is abandoned.
-    fn insist(&mut self, ask: Ask) -> Reply {
+    fn ask_with_retries(&mut self, ask: Ask) -> ParsedReply {
         loop {
             let sent = self.ask(ask);
-            let reply = self.hear(sent, &[ask], single);
+            let reply = self.await_reply(sent, &[ask], single);
             if is_failure(&reply) {
                 std::thread::sleep(PAUSE_AFTER_FAILURE);
             }
-            if reply != Reply::Unknown || self.stage.closed.load(Relaxed) || self.random.random_ratio(1, 4) {
+            if reply != ParsedReply::Unknown {
+                return reply;
+            }
+            let gives_up = self.campaign.closed.load(Relaxed) || self.random.random_ratio(1, 4);
+            if gives_up {
                 return reply;
             }
         }
@@ -112,18 +123,24 @@ impl Buyer<'_> {
     }
 
     fn order_in_bulk(&mut self) {
-        let (item, buyers) = (ITEMS[self.item], [(); BULK_ORDERS].map(|()| self.fresh()));
+        let item = ITEMS[self.item];
+        let buyers = [(); BULK_ORDERS].map(|()| self.next_serial());
         let orders = buyers.map(|buyer| format!(r#"{{"item":"{item}","buyer":"{buyer}","key":"0"}}"#)).join(",");
         let read = |status, text: &str| {
             if status != 200 {
                 return vec![reply(status, text, false); BULK_ORDERS];
             }
             let results = text.split(r#"{"status":"#).skip(1);
-            results.map(|it| reply(it[..3].parse().unwrap(), it, find(it, r#""replayed":true"#).is_some())).collect()
+            let replies = results.map(|result| {
+                let status = result[..3].parse().unwrap();
+                let replayed = find(result, r#""replayed":true"#).is_some();
+                reply(status, result, replayed)
+            });
+            replies.collect()
         };
         let asks = buyers.map(|buyer| Ask::Order { buyer, key: 0 });
         let sent = self.send("order-batches", 0, &format!(r#"{{"orders":[{orders}]}}"#));
-        self.hear(sent, &asks, read);
+        self.await_reply(sent, &asks, read);
     }
 
     /// `None` if no instance took the connection.
@@ -134,40 +151,46 @@ impl Buyer<'_> {
              idempotency-key: {key}\r\ncontent-length: {}\r\n\r\n{body}",
             body.len()
         );
-        let sent = self.stage.now();
+        let sent = self.campaign.now();
         // A write that fails shows as a missing answer.
         drop(socket.write_all(request.as_bytes()));
         Some((socket, sent))
     }
 
     /// Awaits the answer and records it. Returns the first reply.
-    fn hear(&mut self, sent: Option<Sent>, asks: &[Ask], read: impl Fn(u16, &str) -> Vec<Reply>) -> Reply {
-        let Some((mut socket, sent)) = sent else { return Reply::NothingWritten };
+    fn await_reply(
+        &mut self,
+        sent: Option<Sent>,
+        asks: &[Ask],
+        read: impl Fn(u16, &str) -> Vec<ParsedReply>,
+    ) -> ParsedReply {
+        let Some((mut socket, sent)) = sent else { return ParsedReply::NothingWritten };
         let answer = receive(&mut socket, &mut self.inbox);
-        let answered = self.stage.now();
+        let answered = self.campaign.now();
         let replies = match answer {
             Some(text) => read(text[9..12].parse().unwrap(), text),
-            None => vec![Reply::Unknown; asks.len()],
+            None => vec![ParsedReply::Unknown; asks.len()],
         };
         assert_eq!(replies.len(), asks.len(), "{answer:?}");
-        self.stage.requests.fetch_add(1, Relaxed);
+        self.campaign.requests.fetch_add(1, Relaxed);
         for (position, &ask) in asks.iter().enumerate() {
             let record = Record { sent, answered, ask, reply: replies[position], follows: position > 0 };
             if record.is_sale() {
-                self.stage.last_sale_sent[self.item].fetch_max(sent, Relaxed);
+                self.campaign.last_sale_sent[self.item].fetch_max(sent, Relaxed);
             }
             self.records.push(record);
         }
-        if replies[0] != Reply::Unknown {
+        if replies[0] != ParsedReply::Unknown {
             self.idle_sockets.push(socket);
         }
         replies[0]
     }
 
     fn connect(&mut self) -> Option<TcpStream> {
-        let address: SocketAddr = self.stage.addresses.lock()[self.random.random_range(0..INSTANCES)]?;
+        let address: SocketAddr = self.campaign.addresses.lock()[self.random.random_range(0..INSTANCES)]?;
         let socket = TcpStream::connect(address).ok()?;
-        socket.set_read_timeout(Some(ANSWER_TIMEOUT)).ok().map(|()| socket)
+        socket.set_read_timeout(Some(ANSWER_TIMEOUT)).ok()?;
+        Some(socket)
     }
 }
 
@@ -185,34 +208,36 @@ fn receive<'a>(socket: &mut TcpStream, inbox: &'a mut [u8]) -> Option<&'a str> {
     }
 }
 
-fn is_failure(reply: &Reply) -> bool {
-    matches!(reply, Reply::Unknown | Reply::NothingWritten)
+fn is_failure(reply: &ParsedReply) -> bool {
+    matches!(reply, ParsedReply::Unknown | ParsedReply::NothingWritten)
 }
 
-fn single(status: u16, text: &str) -> Vec<Reply> {
+fn single(status: u16, text: &str) -> Vec<ParsedReply> {
     vec![reply(status, text, status == 201 && find(text, "idempotent-replayed").is_some())]
 }
 
-fn reply(status: u16, text: &str, replayed: bool) -> Reply {
+fn reply(status: u16, text: &str, replayed: bool) -> ParsedReply {
     if matches!(status, 200 | 201) {
-        return Reply::Done { id: field(text, r#""id":""#, '"').map_or(0, |id| id.parse().unwrap()), replayed };
+        return ParsedReply::Done { id: field(text, r#""id":""#, '"').map_or(0, |id| id.parse().unwrap()), replayed };
     }
     match field(text, r#""code":""#, '"').unwrap_or_default() {
-        "sold_out" => Reply::SoldOut,
-        "limit_reached" => Reply::LimitReached,
-        "order_confirmed" => Reply::OrderIs(Status::Confirmed),
-        "order_cancelled" => Reply::OrderIs(Status::Cancelled),
-        "order_expired" => Reply::OrderIs(Status::Expired),
-        "overloaded" | "unavailable" => Reply::NothingWritten,
-        "outcome_unknown" => Reply::Unknown,
-        _ => Reply::Unexpected(status),
+        "sold_out" => ParsedReply::SoldOut,
+        "limit_reached" => ParsedReply::LimitReached,
+        "order_confirmed" => ParsedReply::OrderIs(Status::Confirmed),
+        "order_cancelled" => ParsedReply::OrderIs(Status::Cancelled),
+        "order_expired" => ParsedReply::OrderIs(Status::Expired),
+        "overloaded" | "unavailable" => ParsedReply::NothingWritten,
+        "outcome_unknown" => ParsedReply::Unknown,
+        _ => ParsedReply::Unexpected(status),
     }
 }
 
 /// What follows the marker. A plain loop, because `str::find` would take most of a debug build's time.
 fn find<'a>(text: &'a str, marker: &str) -> Option<&'a str> {
-    let (bytes, marker) = (text.as_bytes(), marker.as_bytes());
-    let (mut end, last) = (marker.len(), marker[marker.len() - 1]);
+    let bytes = text.as_bytes();
+    let marker = marker.as_bytes();
+    let mut end = marker.len();
+    let last = marker[marker.len() - 1];
     while end <= bytes.len() {
         if bytes[end - 1] == last && bytes[end - marker.len()] == marker[0] && bytes[..end].ends_with(marker) {
             return Some(&text[end..]);

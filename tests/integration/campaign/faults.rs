@@ -12,8 +12,8 @@ use tokio::time::{sleep, timeout};
 
 use super::history::Time;
 use super::machines::{Clock, Server};
-use super::{INSTANCES, ITEMS, STEADY_ITEMS, STORES, Stage};
-use crate::support::{Cut, Database, Instance, Link, Output, Proxy, Shop, eventually};
+use super::{Campaign, INSTANCES, ITEMS, STEADY_ITEMS, STORES};
+use crate::support::{Cut, Database, Instance, LinkState, Output, Proxy, Shop, eventually};
 
 /// In the ledger entry of a commit that sells.
 const COMMIT: &str = "confirmed";
@@ -50,23 +50,23 @@ pub struct Site<'a> {
 
 impl Site<'_> {
     /// Deals the faults like cards, so that even a short run meets each.
-    pub async fn torment(&mut self, stage: &Stage, mut random: StdRng) {
+    pub async fn inject_faults(&mut self, campaign: &Campaign, mut random: StdRng) {
         let mut deck = StoreFault::VARIANTS.to_vec();
         for round in 0.. {
             deck.shuffle(&mut random);
             for &fault in &deck {
-                if round > 0 && stage.has_had_enough() {
+                if round > 0 && campaign.has_had_enough() {
                     return;
                 }
                 let length = if random.random_ratio(1, 16) { LONG } else { milliseconds(&mut random, 50..500) };
-                self.inflict(stage, fault, length, sleep(length)).await;
+                self.inflict(campaign, fault, length, sleep(length)).await;
                 sleep(milliseconds(&mut random, 100..500)).await;
             }
         }
     }
 
     /// Breaks something for as long as `meanwhile` lasts, mends it, and times the return of sales.
-    pub async fn inflict(&mut self, stage: &Stage, fault: StoreFault, length: Duration, meanwhile: impl Future) {
+    pub async fn inflict(&mut self, campaign: &Campaign, fault: StoreFault, length: Duration, meanwhile: impl Future) {
         match fault {
             StoreFault::DatabaseKilled => {
                 self.server.tell("kill").await;
@@ -80,10 +80,10 @@ impl Site<'_> {
             }
             StoreFault::DatabaseClockStepped => self.step_clock(length).await,
             StoreFault::ConnectionsExhausted => {
-                // The pools lose their connections, and find no room for new ones.
-                self.proxy.set(Link::Down);
+                // The pools lose their connections, and the server has none to spare.
+                self.proxy.set(LinkState::Down);
                 let sessions = [self.server.exhaust().await, self.server.exhaust().await];
-                self.proxy.set(Link::Up);
+                self.proxy.set(LinkState::Up);
                 meanwhile.await;
                 drop(sessions);
                 self.server.revive().await;
@@ -95,19 +95,19 @@ impl Site<'_> {
             StoreFault::CutBeforeCommit => self.cut(Cut::BeforeSending).await,
             StoreFault::CutAfterCommit => self.cut(Cut::BeforeAnswering).await,
             StoreFault::CommitArrivesLate => self.cut(Cut::Ghost(length)).await,
-            StoreFault::LinkDown => self.spoil(Link::Down, meanwhile).await,
-            StoreFault::LinkSlow => self.spoil(Link::Slow(length / 10), meanwhile).await,
-            StoreFault::LinkSilent => self.spoil(Link::Silent, meanwhile).await,
+            StoreFault::LinkDown => self.spoil(LinkState::Down, meanwhile).await,
+            StoreFault::LinkSlow => self.spoil(LinkState::Slow(length / 10), meanwhile).await,
+            StoreFault::LinkSilent => self.spoil(LinkState::Silent, meanwhile).await,
         }
-        let mended = stage.now();
-        stage.await_sale(self.index, mended).await;
-        stage.note(fault.into(), Some(stage.now() - mended));
+        let mended = campaign.now();
+        campaign.await_sale(self.index, mended).await;
+        campaign.note(fault.into(), Some(campaign.now() - mended));
     }
 
-    async fn spoil(&self, link: Link, meanwhile: impl Future) {
+    async fn spoil(&self, link: LinkState, meanwhile: impl Future) {
         self.proxy.set(link);
         meanwhile.await;
-        self.proxy.set(Link::Up);
+        self.proxy.set(LinkState::Up);
     }
 
     async fn cut(&self, cut: Cut) {
@@ -137,8 +137,8 @@ pub struct Fleet<'a> {
 
 impl Fleet<'_> {
     /// An instance does not start while `normal` is away, so this tries again as a supervisor would.
-    pub async fn start(&mut self, stage: &Stage, slot: usize) {
-        let mut command = self.shop.command(&stage.size.program("hotrow"));
+    pub async fn start(&mut self, campaign: &Campaign, slot: usize) {
+        let mut command = self.shop.command(&campaign.size.program("hotrow"));
         command.args(["serve", "--listen", "127.0.0.1:0"]);
         // One instance keeps the true time, so that clocks also disagree.
         if slot > 0 {
@@ -149,11 +149,11 @@ impl Fleet<'_> {
             self.instances[slot].is_some()
         })
         .await;
-        stage.addresses.lock()[slot] = self.instances[slot].as_ref().map(|instance| instance.address);
+        campaign.addresses.lock()[slot] = self.instances[slot].as_ref().map(|instance| instance.address);
     }
 
-    pub async fn kill(&mut self, stage: &Stage, slot: usize) {
-        stage.addresses.lock()[slot] = None;
+    pub async fn kill(&mut self, campaign: &Campaign, slot: usize) {
+        campaign.addresses.lock()[slot] = None;
         let mut instance = self.instances[slot].take().unwrap();
         let log = instance.log();
         assert!(instance.process.try_wait().unwrap().is_none() && !log.contains("panicked"), "it crashed:\n{log}");
@@ -162,48 +162,49 @@ impl Fleet<'_> {
         Clock::tidy_up_after(process);
     }
 
-    pub async fn torment(&mut self, stage: &Stage, mut random: StdRng) {
-        while !stage.has_had_enough() {
+    pub async fn inject_faults(&mut self, campaign: &Campaign, mut random: StdRng) {
+        while !campaign.has_had_enough() {
             sleep(milliseconds(&mut random, 300..1200)).await;
             let slot = random.random_range(0..INSTANCES);
-            self.kill(stage, slot).await;
-            self.start(stage, slot).await;
-            stage.note("instance_killed", None);
+            self.kill(campaign, slot).await;
+            self.start(campaign, slot).await;
+            campaign.note("instance_killed", None);
         }
     }
 }
 
-pub async fn step_instances_clock(stage: &Stage, clock: &Clock, mut random: StdRng) {
-    while !stage.has_had_enough() {
+pub async fn step_instances_clock(campaign: &Campaign, clock: &Clock, mut random: StdRng) {
+    while !campaign.has_had_enough() {
         clock.set(random.random_range(-3600..3600));
-        stage.note("instance_clock_stepped", None);
+        campaign.note("instance_clock_stepped", None);
         sleep(milliseconds(&mut random, 1100..2000)).await;
     }
 }
 
 /// Sends the scarce items back and forth, and kills most migrators on the way.
-pub async fn move_items(stage: &Stage, shop: &Shop, mut random: StdRng) {
+pub async fn move_items(campaign: &Campaign, shop: &Shop, mut random: StdRng) {
     let migrator = |item: usize, store: usize| {
-        let mut command = shop.command(&stage.size.program("hotspot-migrator"));
+        let mut command = shop.command(&campaign.size.program("hotspot-migrator"));
         command.args(["move", ITEMS[item], "--to", STORES[store]]);
         command
     };
     let mut targets: Vec<_> = (0..ITEMS.len()).map(|item| (item + 1) % 2).collect();
     let mut unfinished = [false; ITEMS.len()];
-    while !stage.has_had_enough() {
+    while !campaign.has_had_enough() {
         let item = random.random_range(STEADY_ITEMS..ITEMS.len());
         let life = if random.random_ratio(1, 4) { 2 * LONG } else { milliseconds(&mut random, 20..600) };
         let mut process = migrator(item, targets[item]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         unfinished[item] = true;
         match timeout(life, process.wait()).await {
             Ok(status) if status.as_ref().unwrap().success() => {
-                (targets[item], unfinished[item]) = (1 - targets[item], false);
-                stage.moves.fetch_add(1, Relaxed);
+                targets[item] = 1 - targets[item];
+                unfinished[item] = false;
+                campaign.moves.fetch_add(1, Relaxed);
             }
             Ok(_) => {}
             Err(_) => {
                 process.kill().await.unwrap();
-                stage.note("migrator_killed", None);
+                campaign.note("migrator_killed", None);
             }
         }
         sleep(milliseconds(&mut random, 100..600)).await;
@@ -215,20 +216,21 @@ pub async fn move_items(stage: &Stage, shop: &Shop, mut random: StdRng) {
             code == Some(0)
         };
         eventually("an interrupted move is finished", finish).await;
-        stage.moves.fetch_add(1, Relaxed);
+        campaign.moves.fetch_add(1, Relaxed);
     }
 }
 
 /// Holds one fault until the other store has sold, with nothing else broken. Returns that span.
-pub async fn alone(stage: &Stage, site: &mut Site<'_>, fault: StoreFault) -> std::ops::Range<Time> {
-    let (neighbour, mut span) = (1 - site.index, 0..0);
+pub async fn alone(campaign: &Campaign, site: &mut Site<'_>, fault: StoreFault) -> std::ops::Range<Time> {
+    let neighbour = 1 - site.index;
+    let mut span = 0..0;
     let meanwhile = async {
         // By then the broken store's requests have piled up.
         sleep(Duration::from_millis(200)).await;
-        let from = stage.now();
-        drop(timeout(Duration::from_secs(15), stage.await_sale(neighbour, from)).await);
-        span = from..stage.now();
+        let from = campaign.now();
+        drop(timeout(Duration::from_secs(15), campaign.await_sale(neighbour, from)).await);
+        span = from..campaign.now();
     };
-    site.inflict(stage, fault, Duration::ZERO, meanwhile).await;
+    site.inflict(campaign, fault, Duration::ZERO, meanwhile).await;
     span
 }

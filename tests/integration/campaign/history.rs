@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use hotrow::domain::{Counters, Entry, OrderId, Status};
+use hotrow::domain::{Counters, Entry, OrderId, Snapshot, Status};
 use hotrow::store::{OrderFilter, ROWS_PER_PAGE, Stores, Wanted};
 
 /// Microseconds since the campaign began.
@@ -22,7 +22,7 @@ pub enum Ask {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reply {
+pub enum ParsedReply {
     /// With the order's id, or 0 for a restock.
     Done {
         id: i64,
@@ -44,14 +44,14 @@ pub struct Record {
     pub sent: Time,
     pub answered: Time,
     pub ask: Ask,
-    pub reply: Reply,
+    pub reply: ParsedReply,
     /// It stood behind the previous record in one bulk request.
     pub follows: bool,
 }
 
 impl Record {
     pub fn is_sale(&self) -> bool {
-        matches!((self.ask, self.reply), (Ask::Order { .. }, Reply::Done { replayed: false, .. }))
+        matches!((self.ask, self.reply), (Ask::Order { .. }, ParsedReply::Done { replayed: false, .. }))
     }
 }
 
@@ -83,14 +83,20 @@ impl Evidence {
     pub async fn add_rows(&mut self, stores: &Stores, item: &str) {
         for store in stores.all() {
             let snapshot = store.read(&item.parse().unwrap(), &Wanted::item()).await.unwrap();
-            let Some(item) = snapshot.map(|it| it.item).filter(|item| item.placement.owns()) else { continue };
+            let Some(Snapshot { item, .. }) = snapshot else { continue };
+            if !item.placement.owns() {
+                continue;
+            }
             self.owners += 1;
-            (self.first_stock, self.counters, self.version) = (item.first_stock.get(), item.counters, item.version);
+            self.first_stock = item.first_stock.get();
+            self.counters = item.counters;
+            self.version = item.version;
             for after in (0..item.version).step_by(ROWS_PER_PAGE) {
                 self.ledger
                     .extend(store.ledger().range(item.number, after, after + ROWS_PER_PAGE as i64).await.unwrap());
             }
-            let (everyone, mut after) = (OrderFilter { buyer: None, status: None }, OrderId::default());
+            let everyone = OrderFilter { buyer: None, status: None };
+            let mut after = OrderId::default();
             while let page @ [.., last] =
                 &store.orders().page(item.number, &everyone, after, ROWS_PER_PAGE).await.unwrap()[..]
             {

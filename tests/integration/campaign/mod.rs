@@ -12,6 +12,7 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -19,9 +20,9 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use serde_json::json;
 
-use crate::support::{Client, Database, Engine, Link, Output, Proxy, Shop, eventually};
+use crate::support::{Client, Database, Engine, LinkState, Output, Proxy, Shop, eventually};
 use faults::{Fleet, Site, StoreFault};
-use history::{Evidence, PER_BUYER_LIMIT, Reply, Time, seconds};
+use history::{Evidence, PER_BUYER_LIMIT, ParsedReply, Record, Time, seconds};
 use machines::{Clock, Server};
 
 const INSTANCES: usize = 3;
@@ -52,7 +53,8 @@ impl Size {
 
     fn program(&self, name: &str) -> String {
         let built = Path::new(env!("CARGO_BIN_EXE_hotrow")).parent().unwrap();
-        let folder = std::env::var_os("HOTROW_PROGRAMS").map_or(built.into(), |it| std::path::absolute(it).unwrap());
+        let folder =
+            std::env::var_os("HOTROW_PROGRAMS").map_or(built.into(), |path| std::path::absolute(path).unwrap());
         folder.join(name).display().to_string()
     }
 
@@ -63,7 +65,7 @@ impl Size {
 }
 
 /// What the clients and the faults share.
-struct Stage {
+struct Campaign {
     size: Size,
     began: Instant,
     addresses: Mutex<[Option<SocketAddr>; INSTANCES]>,
@@ -75,7 +77,7 @@ struct Stage {
     faults: Mutex<BTreeMap<&'static str, Vec<Option<Time>>>>,
 }
 
-impl Stage {
+impl Campaign {
     fn now(&self) -> Time {
         self.began.elapsed().as_micros() as Time
     }
@@ -105,8 +107,8 @@ impl Stage {
     }
 }
 
-/// Sends the clients home, also when the campaign fails.
-struct Closing(Arc<Stage>);
+/// Stops the clients, also when the campaign fails.
+struct Closing(Arc<Campaign>);
 
 impl Drop for Closing {
     fn drop(&mut self) {
@@ -123,7 +125,7 @@ async fn the_promises_hold_under_faults() {
         hot: Database::at(Engine::Mysql, &mariadb.url).await,
         folder: tempfile::TempDir::new().unwrap(),
     };
-    let stage = Arc::new(Stage {
+    let campaign = Arc::new(Campaign {
         size: Size::from_environment(),
         began: Instant::now(),
         addresses: Mutex::default(),
@@ -133,15 +135,15 @@ async fn the_promises_hold_under_faults() {
         last_sale_sent: Default::default(),
         faults: Mutex::default(),
     });
-    println!("CAMPAIGN_SEED={}", stage.size.seed);
-    let mut evidence = sell(&stage, &shop, [&mut postgres, &mut mariadb]).await;
+    println!("CAMPAIGN_SEED={}", campaign.size.seed);
+    let mut evidence = sell(&campaign, &shop, [&mut postgres, &mut mariadb]).await;
 
     shop.configure("");
     let stores = shop.stores().await;
     for (evidence, item) in evidence.iter_mut().zip(ITEMS) {
         evidence.add_rows(&stores, item).await;
     }
-    report(&stage, &evidence);
+    report(&campaign, &evidence);
     let findings = std::thread::scope(|scope| {
         let checks = evidence.each_ref().map(|evidence| scope.spawn(|| checker::check(evidence)));
         checks.map(|check| check.join().unwrap().0)
@@ -149,63 +151,55 @@ async fn the_promises_hold_under_faults() {
     assert!(findings.iter().all(Vec::is_empty), "broken promises, for {ITEMS:?}: {findings:#?}");
     let mut ids = HashSet::new();
     assert!(evidence.iter().flat_map(|it| &it.orders).all(|order| ids.insert(order.id)), "an order id was used twice");
-    Output::of(shop.command(&stage.size.program("hotrow")).arg("audit")).await.exits(0);
+    Output::of(shop.command(&campaign.size.program("hotrow")).arg("audit")).await.exits(0);
     // A campaign in which these never happen proves little.
-    for reply in [Reply::SoldOut, Reply::LimitReached, Reply::NothingWritten, Reply::Unknown] {
+    for reply in [ParsedReply::SoldOut, ParsedReply::LimitReached, ParsedReply::NothingWritten, ParsedReply::Unknown] {
         assert!(evidence.iter().flat_map(|it| &it.records).any(|record| record.reply == reply), "no {reply:?}");
     }
-    println!("The promises held. Checked after {:.0} s.", seconds(stage.now()));
+    println!("The promises held. Checked after {:.0} s.", seconds(campaign.now()));
 }
 
 /// Returns the clients' side of the evidence, with nothing left running that could write.
-async fn sell(stage: &Arc<Stage>, shop: &Shop, [postgres, mariadb]: [&mut Server; 2]) -> [Evidence; ITEMS.len()] {
-    let (proxies, clock) = ([Proxy::to(&shop.normal.url).await, Proxy::to(&shop.hot.url).await], Clock::new());
+async fn sell(campaign: &Arc<Campaign>, shop: &Shop, [postgres, mariadb]: [&mut Server; 2]) -> [Evidence; ITEMS.len()] {
+    let proxies = [Proxy::to(&shop.normal.url).await, Proxy::to(&shop.hot.url).await];
+    let clock = Clock::new();
     shop.configure_urls(&proxies[0].url, &proxies[1].url, "");
     let mut fleet = Fleet { shop, clock: &clock, instances: Default::default() };
     for slot in 0..INSTANCES {
-        fleet.start(stage, slot).await;
+        fleet.start(campaign, slot).await;
     }
     create_items(fleet.instances[0].as_ref().unwrap()).await;
-    let closing = Closing(stage.clone());
-    let clients: Vec<_> = (0..stage.size.clients)
-        .map(|number| {
-            let (stage, index) = (stage.clone(), number as usize);
-            let is_crowd = number >= BUSY_CLIENTS;
-            // A tenth of the crowd may always buy, which keeps the rows to check in the hundreds of thousands.
-            let first = if is_crowd && index % 5 != 4 { STEADY_ITEMS } else { 0 };
-            let item = first + index % (ITEMS.len() - first);
-            (item, std::thread::spawn(move || clients::shop(&stage, number, item, is_crowd)))
-        })
-        .collect();
+    let closing = Closing(campaign.clone());
+    let clients: Vec<_> = (0..campaign.size.clients).map(|number| start_client(campaign.clone(), number)).collect();
 
     let mut evidence: [Evidence; ITEMS.len()] = Default::default();
     let mut normal = Site { index: 0, server: postgres, proxy: &proxies[0], database: &shop.normal };
     let mut hot = Site { index: 1, server: mariadb, proxy: &proxies[1], database: &shop.hot };
     for site in [&mut normal, &mut hot] {
-        stage.await_sale(1 - site.index, 0).await;
+        campaign.await_sale(1 - site.index, 0).await;
         for fault in [StoreFault::LinkSilent, StoreFault::HotRowLocked] {
-            evidence[1 - site.index].bystander.push(faults::alone(stage, site, fault).await);
+            evidence[1 - site.index].bystander.push(faults::alone(campaign, site, fault).await);
         }
     }
     tokio::join!(
-        normal.torment(stage, stage.size.random(0)),
-        hot.torment(stage, stage.size.random(1)),
-        fleet.torment(stage, stage.size.random(2)),
-        faults::step_instances_clock(stage, &clock, stage.size.random(3)),
-        faults::move_items(stage, shop, stage.size.random(4)),
+        normal.inject_faults(campaign, campaign.size.random(0)),
+        hot.inject_faults(campaign, campaign.size.random(1)),
+        fleet.inject_faults(campaign, campaign.size.random(2)),
+        faults::step_instances_clock(campaign, &clock, campaign.size.random(3)),
+        faults::move_items(campaign, shop, campaign.size.random(4)),
     );
 
     drop(closing);
-    println!("The sale closed after {:.0} s.", seconds(stage.now()));
-    eventually("the clients have their answers", async || clients.iter().all(|(_, it)| it.is_finished())).await;
+    println!("The sale closed after {:.0} s.", seconds(campaign.now()));
+    eventually("the clients have their answers", async || clients.iter().all(|(_, client)| client.is_finished())).await;
     for (item, client) in clients {
         evidence[item].records.append(&mut client.join().unwrap());
     }
     for slot in 0..INSTANCES {
-        fleet.kill(stage, slot).await;
+        fleet.kill(campaign, slot).await;
     }
     // A commit that is under way outlives its connection, but not its server.
-    proxies.iter().for_each(|proxy| proxy.set(Link::Down));
+    proxies.iter().for_each(|proxy| proxy.set(LinkState::Down));
     tokio::time::sleep(Duration::from_millis(50)).await;
     let restart = async |server: &mut Server| {
         server.tell("kill").await;
@@ -215,9 +209,21 @@ async fn sell(stage: &Arc<Stage>, shop: &Shop, [postgres, mariadb]: [&mut Server
     evidence
 }
 
+/// Returns the item that the client shops for, and its thread.
+fn start_client(campaign: Arc<Campaign>, number: u64) -> (usize, JoinHandle<Vec<Record>>) {
+    let index = number as usize;
+    let is_crowd = number >= BUSY_CLIENTS;
+    // A tenth of the crowd may always buy, which keeps the rows to check in the hundreds of thousands.
+    let first = if is_crowd && index % 5 != 4 { STEADY_ITEMS } else { 0 };
+    let item = first + index % (ITEMS.len() - first);
+    (item, std::thread::spawn(move || clients::shop(&campaign, number, item, is_crowd)))
+}
+
 async fn create_items(api: &Client) {
     for (index, id) in ITEMS.iter().enumerate() {
-        let (stock, hold_seconds) = if index < STEADY_ITEMS { (1_000_000_000, None) } else { (20, Some(1)) };
+        let is_steady = index < STEADY_ITEMS;
+        let stock = if is_steady { 1_000_000_000 } else { 20 };
+        let hold_seconds = if is_steady { None } else { Some(1) };
         let store = STORES[index % STORES.len()];
         api.create(json!({
             "id": id, "store": store, "stock": stock, "hold_seconds": hold_seconds, "per_buyer_limit": PER_BUYER_LIMIT
@@ -226,26 +232,27 @@ async fn create_items(api: &Client) {
     }
 }
 
-fn report(stage: &Stage, evidence: &[Evidence]) {
+fn report(campaign: &Campaign, evidence: &[Evidence]) {
     println!("| Fault | Count | Sales resumed: median, s | Slowest, s | Over 2 s |\n|---|---|---|---|---|");
-    for (fault, all) in stage.faults.lock().iter() {
+    for (fault, all) in campaign.faults.lock().iter() {
         let mut times: Vec<_> = all.iter().flatten().map(|time| seconds(*time)).collect();
         times.sort_by(f64::total_cmp);
         let late = times.iter().filter(|time| **time > 2.0).count();
         let resumed = times.last().map(|last| format!("{:.2} | {last:.2} | {late}", times[times.len() / 2]));
         println!("| {} | {} | {} |", fault.replace('_', " "), all.len(), resumed.as_deref().unwrap_or("| |"));
     }
-    let count =
-        |wanted: fn(Reply) -> bool| evidence.iter().flat_map(|it| &it.records).filter(|it| wanted(it.reply)).count();
+    let count = |wanted: fn(ParsedReply) -> bool| {
+        evidence.iter().flat_map(|item| &item.records).filter(|record| wanted(record.reply)).count()
+    };
     println!(
         "{} faults, {} requests, {} moves and {} stored orders. Outcomes: {} successes, {} refusals, {} not taken, {} unknown.",
-        stage.fault_count(),
-        stage.requests.load(Relaxed),
-        stage.moves.load(Relaxed),
-        evidence.iter().map(|it| it.orders.len()).sum::<usize>(),
-        count(|reply| matches!(reply, Reply::Done { .. })),
-        count(|reply| matches!(reply, Reply::SoldOut | Reply::LimitReached | Reply::OrderIs(_))),
-        count(|reply| reply == Reply::NothingWritten),
-        count(|reply| reply == Reply::Unknown),
+        campaign.fault_count(),
+        campaign.requests.load(Relaxed),
+        campaign.moves.load(Relaxed),
+        evidence.iter().map(|item| item.orders.len()).sum::<usize>(),
+        count(|reply| matches!(reply, ParsedReply::Done { .. })),
+        count(|reply| matches!(reply, ParsedReply::SoldOut | ParsedReply::LimitReached | ParsedReply::OrderIs(_))),
+        count(|reply| reply == ParsedReply::NothingWritten),
+        count(|reply| reply == ParsedReply::Unknown),
     );
 }

@@ -1,15 +1,15 @@
-//! The checker passes a sound story, and names the promise that each planted fault breaks.
+//! The checker passes sound evidence, and names the promise that each planted fault breaks.
 
 use hotrow::domain::{Counters, Entry, Event, OrderEvent, Status, Timestamp};
 
 use super::checker::check;
-use super::history::{Ask, Evidence, OrderRow, Record, Reply};
+use super::history::{Ask, Evidence, OrderRow, ParsedReply, Record};
 
 fn entry(version: i64, event: OrderEvent, first: i64, count: u32) -> Entry {
     Entry { version, at: Timestamp(0), delta: Counters::default(), events: vec![Event::Orders(event, first, count)] }
 }
 
-fn record(sent: u64, ask: Ask, reply: Reply) -> Record {
+fn record(sent: u64, ask: Ask, reply: ParsedReply) -> Record {
     Record { sent, answered: sent + 5, ask, reply, follows: false }
 }
 
@@ -17,8 +17,8 @@ fn order(buyer: u64) -> Ask {
     Ask::Order { buyer, key: 0 }
 }
 
-fn done(id: i64) -> Reply {
-    Reply::Done { id, replayed: false }
+fn done(id: i64) -> ParsedReply {
+    ParsedReply::Done { id, replayed: false }
 }
 
 /// Two units go in one bulk request, a third buyer is too late, and one order is confirmed and one cancelled.
@@ -28,7 +28,7 @@ fn sound() -> Evidence {
         records: vec![
             record(10, order(1), done(101)),
             Record { follows: true, ..record(10, order(2), done(102)) },
-            record(20, order(3), Reply::SoldOut),
+            record(20, order(3), ParsedReply::SoldOut),
             record(30, Ask::Confirm(101), done(101)),
             record(40, Ask::Cancel(102), done(102)),
         ],
@@ -52,27 +52,33 @@ fn the_checker_finds_each_planted_fault() {
     assert_eq!(check(&sound()).0, []);
     type Plant = fn(&mut Evidence);
     let plants: [(u8, &str, Plant); 19] = [
-        (1, "more orders than units", |it| (it.first_stock, it.counters.available) = (1, 0)),
-        (1, "a unit from nowhere", |it| it.counters.available += 1),
-        (2, "a lost order", |it| it.records.push(record(50, order(4), done(103)))),
-        (2, "a lost row", |it| it.orders.truncate(1)),
-        (2, "a lost confirm", |it| it.records.push(record(35, Ask::Confirm(102), done(102)))),
-        (2, "a lost restock", |it| it.records.push(record(50, Ask::Restock(7), done(0)))),
-        (3, "two orders for a key", |it| it.orders[1].buyer = 1),
-        (3, "a replay with another id", |it| it.records.push(record(50, order(1), done(102)))),
-        (3, "a refused retry", |it| it.records.push(record(20, order(1), Reply::SoldOut))),
-        (4, "sold out before the sale", |it| it.records.push(record(0, order(4), Reply::SoldOut))),
-        (4, "sold out from a stale read", |it| it.records.push(record(50, order(4), Reply::SoldOut))),
-        (4, "a limit not reached", |it| it.records[2].reply = Reply::LimitReached),
-        (4, "a refusal that took stock", |it| it.records[0].reply = Reply::NothingWritten),
-        (4, "a false state", |it| it.records.push(record(50, Ask::Cancel(101), Reply::OrderIs(Status::Expired)))),
-        (5, "a paid order expires", |it| it.ledger[2] = entry(3, OrderEvent::Expired, 101, 1)),
-        (6, "two owners", |it| it.owners = 2),
-        (6, "a write left behind in a move", |it| it.version += 1),
-        (7, "a stalled bystander", |it| it.bystander.push(20..50)),
-        (8, "overtaking", |it| {
-            (it.records[0], it.records[1].ask, it.records[1].reply) =
-                (record(10, order(2), done(102)), order(1), done(101))
+        (1, "more orders than units", |evidence| {
+            evidence.first_stock = 1;
+            evidence.counters.available = 0;
+        }),
+        (1, "a unit from nowhere", |evidence| evidence.counters.available += 1),
+        (2, "a lost order", |evidence| evidence.records.push(record(50, order(4), done(103)))),
+        (2, "a lost row", |evidence| evidence.orders.truncate(1)),
+        (2, "a lost confirm", |evidence| evidence.records.push(record(35, Ask::Confirm(102), done(102)))),
+        (2, "a lost restock", |evidence| evidence.records.push(record(50, Ask::Restock(7), done(0)))),
+        (3, "two orders for a key", |evidence| evidence.orders[1].buyer = 1),
+        (3, "a replay with another id", |evidence| evidence.records.push(record(50, order(1), done(102)))),
+        (3, "a refused retry", |evidence| evidence.records.push(record(20, order(1), ParsedReply::SoldOut))),
+        (4, "sold out before the sale", |evidence| evidence.records.push(record(0, order(4), ParsedReply::SoldOut))),
+        (4, "sold out from a stale read", |evidence| evidence.records.push(record(50, order(4), ParsedReply::SoldOut))),
+        (4, "a limit not reached", |evidence| evidence.records[2].reply = ParsedReply::LimitReached),
+        (4, "a refusal that took stock", |evidence| evidence.records[0].reply = ParsedReply::NothingWritten),
+        (4, "a false state", |evidence| {
+            evidence.records.push(record(50, Ask::Cancel(101), ParsedReply::OrderIs(Status::Expired)))
+        }),
+        (5, "a paid order expires", |evidence| evidence.ledger[2] = entry(3, OrderEvent::Expired, 101, 1)),
+        (6, "two owners", |evidence| evidence.owners = 2),
+        (6, "a write left behind in a move", |evidence| evidence.version += 1),
+        (7, "a stalled bystander", |evidence| evidence.bystander.push(20..50)),
+        (8, "overtaking", |evidence| {
+            evidence.records[0] = record(10, order(2), done(102));
+            evidence.records[1].ask = order(1);
+            evidence.records[1].reply = done(101);
         }),
     ];
     for (promise, fault, plant) in plants {

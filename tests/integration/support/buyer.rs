@@ -19,7 +19,8 @@ pub fn token(buyer: &str) -> String {
 }
 
 pub fn solve(item: &str, buyer: &str, challenge: &Value) -> i64 {
-    let (secret, challenge) = (TOKEN_SECRET.parse().unwrap(), challenge.as_str().unwrap());
+    let secret = TOKEN_SECRET.parse().unwrap();
+    let challenge = challenge.as_str().unwrap();
     solve_challenge(&secret, &item.parse().unwrap(), &buyer.parse().unwrap(), challenge).unwrap()
 }
 

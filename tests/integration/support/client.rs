@@ -23,7 +23,7 @@ pub struct Client {
 }
 
 #[derive(Clone, Debug)]
-pub struct Answer {
+pub struct ApiAnswer {
     pub status: u16,
     pub headers: HeaderMap,
     pub bytes: Bytes,
@@ -31,7 +31,7 @@ pub struct Answer {
     pub json: Value,
 }
 
-impl std::ops::Index<&str> for Answer {
+impl std::ops::Index<&str> for ApiAnswer {
     type Output = Value;
 
     fn index(&self, field: &str) -> &Value {
@@ -39,7 +39,7 @@ impl std::ops::Index<&str> for Answer {
     }
 }
 
-impl Answer {
+impl ApiAnswer {
     /// The status of a success, the `code` of a problem.
     pub fn outcome(&self) -> String {
         self["code"].as_str().map_or_else(|| self.status.to_string(), Into::into)
@@ -66,7 +66,7 @@ impl Answer {
 }
 
 /// How often each outcome came, as in `201: 5, sold_out: 95`.
-pub fn tally<'a>(answers: impl IntoIterator<Item = &'a Answer>) -> String {
+pub fn tally<'a>(answers: impl IntoIterator<Item = &'a ApiAnswer>) -> String {
     let mut counts = BTreeMap::<_, usize>::new();
     answers.into_iter().for_each(|answer| *counts.entry(answer.outcome()).or_default() += 1);
     counts.iter().map(|(outcome, count)| format!("{outcome}: {count}")).collect::<Vec<_>>().join(", ")
@@ -96,7 +96,7 @@ impl Client {
         path: &str,
         headers: &[(&str, &str)],
         body: impl Into<Bytes>,
-    ) -> Option<Answer> {
+    ) -> Option<ApiAnswer> {
         let mut request = hyper::Request::builder().method(method).uri(format!("http://{}{path}", self.address));
         if let Some(credential) = &self.credential {
             request = request.header("authorization", format!("Bearer {credential}"));
@@ -107,40 +107,40 @@ impl Client {
         let (head, body) = self.pool.request(request.body(Full::new(body.into())).unwrap()).await.ok()?.into_parts();
         let bytes = body.collect().await.ok()?.to_bytes();
         let json = serde_json::from_slice(&bytes).unwrap_or_default();
-        Some(Answer { status: head.status.as_u16(), headers: head.headers, bytes, json })
+        Some(ApiAnswer { status: head.status.as_u16(), headers: head.headers, bytes, json })
     }
 
-    pub async fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: impl Into<Bytes>) -> Answer {
+    pub async fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: impl Into<Bytes>) -> ApiAnswer {
         self.try_send(method, path, headers, body).await.unwrap_or_else(|| panic!("no answer to {method} {path}"))
     }
 
-    pub async fn get(&self, path: &str) -> Answer {
+    pub async fn get(&self, path: &str) -> ApiAnswer {
         self.send("GET", path, &[], "").await
     }
 
-    pub async fn post(&self, path: &str, body: Value) -> Answer {
+    pub async fn post(&self, path: &str, body: Value) -> ApiAnswer {
         self.send("POST", path, &[], body.to_string()).await
     }
 
-    pub async fn create(&self, item: Value) -> Answer {
+    pub async fn create(&self, item: Value) -> ApiAnswer {
         self.post("/v1/items", item).await.expect("201")
     }
 
-    pub async fn patch(&self, item: &str, rules: Value) -> Answer {
+    pub async fn patch(&self, item: &str, rules: Value) -> ApiAnswer {
         self.send("PATCH", &item_path(item), &[], rules.to_string()).await
     }
 
-    pub async fn place(&self, item: &str, key: &str, order: Value) -> Answer {
+    pub async fn place(&self, item: &str, key: &str, order: Value) -> ApiAnswer {
         self.send("POST", &(item_path(item) + "/orders"), &[("idempotency-key", key)], order.to_string()).await
     }
 
     /// One unit, under the key `k`.
-    pub async fn buy(&self, item: &str, buyer: &str) -> Answer {
+    pub async fn buy(&self, item: &str, buyer: &str) -> ApiAnswer {
         self.place(item, "k", json!({"buyer": buyer})).await
     }
 
     /// One unit each for `{prefix}0`, `{prefix}1`, ..., all at once.
-    pub async fn crowd(&self, item: &str, prefix: &str, buyers: usize) -> Vec<Answer> {
+    pub async fn crowd(&self, item: &str, prefix: &str, buyers: usize) -> Vec<ApiAnswer> {
         futures_util::future::join_all((0..buyers).map(async |n| self.buy(item, &format!("{prefix}{n}")).await)).await
     }
 
@@ -157,11 +157,11 @@ impl Client {
         ids
     }
 
-    pub async fn change(&self, item: &str, order: &str, verb: &str) -> Answer {
+    pub async fn change(&self, item: &str, order: &str, verb: &str) -> ApiAnswer {
         self.post(&format!("{}/orders/{order}/{verb}", item_path(item)), json!({})).await
     }
 
-    pub async fn adjust(&self, item: &str, key: &str, body: Value) -> Answer {
+    pub async fn adjust(&self, item: &str, key: &str, body: Value) -> ApiAnswer {
         self.send("POST", &(item_path(item) + "/adjustments"), &[("idempotency-key", key)], body.to_string()).await
     }
 
@@ -173,7 +173,8 @@ impl Client {
 
     /// Every row of a list, `limit` at a time.
     pub async fn pages(&self, path: &str, limit: usize) -> Vec<Value> {
-        let (mut rows, mut after) = (vec![], String::new());
+        let mut rows = vec![];
+        let mut after = String::new();
         let joint = if path.contains('?') { '&' } else { '?' };
         loop {
             let page = self.get(&format!("{path}{joint}limit={limit}{after}")).await.expect("200");
@@ -192,7 +193,8 @@ impl Client {
 
     /// The sum of the series whose line starts with `hotrow_{series}`.
     pub async fn metric(&self, series: &str) -> f64 {
-        let (metrics, start) = (self.get("/metrics").await.expect("200"), format!("hotrow_{series}"));
+        let metrics = self.get("/metrics").await.expect("200");
+        let start = format!("hotrow_{series}");
         let lines = metrics.text().lines().filter(|line| line.starts_with(&start));
         lines.map(|line| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap()).sum()
     }

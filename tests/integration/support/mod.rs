@@ -15,7 +15,7 @@ pub use browser::{Browser, ENTER};
 pub use buyer::{public_item, solve, token};
 pub use client::{ADMIN_KEY, API_KEY, Client, TOKEN_SECRET, item_path, tally};
 pub use database::{Database, Engine, Session};
-pub use proxy::{Cut, Link, Proxy};
+pub use proxy::{Cut, LinkState, Proxy};
 pub use servers::Servers;
 pub use shop::{Instance, Output, Shop, signal};
 pub use traffic::Traffic;

@@ -21,7 +21,7 @@ pub enum Cut {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Link {
+pub enum LinkState {
     Up,
     /// Connections are closed, new ones too.
     Down,
@@ -32,7 +32,7 @@ pub enum Link {
 
 pub struct Proxy {
     pub url: String,
-    link: watch::Sender<Link>,
+    link: watch::Sender<LinkState>,
     trap: Trap,
     _accepting: JoinSet<()>,
 }
@@ -44,7 +44,9 @@ impl Proxy {
         let target = url.split(['@', '/']).find(|part| part.starts_with("127.0.0.1:")).unwrap().to_owned();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = url.replace(&target, &listener.local_addr().unwrap().to_string());
-        let ((link, watched), trap, mut accepting) = (watch::channel(Link::Up), Trap::default(), JoinSet::new());
+        let (link, watched) = watch::channel(LinkState::Up);
+        let trap = Trap::default();
+        let mut accepting = JoinSet::new();
         let shared = trap.clone();
         accepting.spawn(async move {
             let mut relays = JoinSet::new();
@@ -56,7 +58,7 @@ impl Proxy {
         Self { url, link, trap, _accepting: accepting }
     }
 
-    pub fn set(&self, link: Link) {
+    pub fn set(&self, link: LinkState) {
         self.link.send_replace(link);
     }
 
@@ -70,29 +72,38 @@ impl Proxy {
     }
 }
 
-async fn relay(mut client: TcpStream, target: String, mut link: watch::Receiver<Link>, trap: Trap) -> Option<()> {
+async fn relay(mut client: TcpStream, target: String, mut link: watch::Receiver<LinkState>, trap: Trap) -> Option<()> {
     let mut server = TcpStream::connect(target).await.ok()?;
     [&client, &server].into_iter().try_for_each(|socket| socket.set_nodelay(true)).ok()?;
-    let (mut up, mut down) = (vec![0; 1 << 16], vec![0; 1 << 16]);
+    let mut up = vec![0; 1 << 16];
+    let mut down = vec![0; 1 << 16];
     loop {
         let (length, from_client) = tokio::select! {
             biased;
-            _ = link.wait_for(|link| *link == Link::Down) => return None,
+            _ = link.wait_for(|link| *link == LinkState::Down) => return None,
             length = client.read(&mut up) => (length, true),
             length = server.read(&mut down) => (length, false),
         };
-        let bytes = &(if from_client { &up } else { &down })[..length.ok().filter(|length| *length > 0)?];
-        let state = *link.wait_for(|link| *link != Link::Silent).await.ok()?;
+        let length = length.ok()?;
+        if length == 0 {
+            return None;
+        }
+        let bytes = if from_client { &up[..length] } else { &down[..length] };
+        let state = *link.wait_for(|link| *link != LinkState::Silent).await.ok()?;
         match state {
-            Link::Down => return None,
-            Link::Slow(delay) => tokio::time::sleep(delay).await,
-            Link::Up | Link::Silent => {}
+            LinkState::Down => return None,
+            LinkState::Slow(delay) => tokio::time::sleep(delay).await,
+            LinkState::Up | LinkState::Silent => {}
+        }
+        if !from_client {
+            client.write_all(bytes).await.ok()?;
+            continue;
         }
         let is_marked =
             |(marker, _): &mut (&str, Cut)| bytes.windows(marker.len()).any(|part| part == marker.as_bytes());
-        let cut = from_client.then(|| trap.lock().take_if(is_marked)).flatten().map(|(_, cut)| cut);
+        let cut = trap.lock().take_if(is_marked).map(|(_, cut)| cut);
         match cut {
-            None => (if from_client { &mut server } else { &mut client }).write_all(bytes).await.ok()?,
+            None => server.write_all(bytes).await.ok()?,
             Some(Cut::BeforeSending) => return None,
             Some(Cut::BeforeAnswering) => return deliver(server, bytes).await,
             Some(Cut::Ghost(delay)) => {

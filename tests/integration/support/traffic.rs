@@ -1,4 +1,4 @@
-//! Clients that keep buying, confirming and restocking, and remember what they were told.
+//! Clients that keep buying, confirming and restocking, and keep a log of their answers.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,13 +14,13 @@ const CLIENTS_PER_INSTANCE: usize = 3;
 
 pub struct Traffic {
     item: String,
-    told: Arc<Mutex<Told>>,
+    log: Arc<Mutex<AnswerLog>>,
     stop: CancellationToken,
     clients: JoinSet<()>,
 }
 
 #[derive(Default)]
-struct Told {
+struct AnswerLog {
     /// The status of each order, by id.
     orders: BTreeMap<String, String>,
     /// Answers of 503, after each of which the client tried again.
@@ -30,16 +30,18 @@ struct Told {
 impl Traffic {
     /// The item needs ample stock and long holds.
     pub fn start(item: &str, instances: &[&Client]) -> Self {
-        let (told, stop, mut clients) = (Arc::<Mutex<Told>>::default(), CancellationToken::new(), JoinSet::new());
+        let log = Arc::<Mutex<AnswerLog>>::default();
+        let stop = CancellationToken::new();
+        let mut clients = JoinSet::new();
         for api in instances.repeat(CLIENTS_PER_INSTANCE) {
-            clients.spawn(shop(api.clone(), item.into(), told.clone(), stop.clone()));
+            clients.spawn(shop(api.clone(), item.into(), log.clone(), stop.clone()));
         }
-        Self { item: item.into(), told, stop, clients }
+        Self { item: item.into(), log, stop, clients }
     }
 
     pub async fn await_sales(&self) {
-        let before = self.told.lock().orders.len();
-        eventually("the item sells", async || self.told.lock().orders.len() > before + 2 * CLIENTS_PER_INSTANCE).await;
+        let before = self.log.lock().orders.len();
+        eventually("the item sells", async || self.log.lock().orders.len() > before + 2 * CLIENTS_PER_INSTANCE).await;
     }
 
     /// Checks that the orders stored are exactly those acknowledged, and returns the failed requests.
@@ -50,20 +52,23 @@ impl Traffic {
         let ours =
             api.orders(&self.item).await.into_iter().filter(|order| text(&order["buyer"]).starts_with("traffic"));
         let stored: BTreeMap<_, _> = ours.map(|order| (text(&order["id"]), text(&order["status"]))).collect();
-        let told = std::mem::take(&mut *self.told.lock());
-        assert!(told.orders == stored, "{} acknowledged and {} stored orders differ", told.orders.len(), stored.len());
-        told.failures
+        let log = std::mem::take(&mut *self.log.lock());
+        assert!(log.orders == stored, "{} acknowledged and {} stored orders differ", log.orders.len(), stored.len());
+        log.failures
     }
 }
 
-async fn shop(api: Client, item: String, told: Arc<Mutex<Told>>, stop: CancellationToken) {
+async fn shop(api: Client, item: String, log: Arc<Mutex<AnswerLog>>, stop: CancellationToken) {
     let client = rand::random::<u32>();
     for round in (0..).take_while(|_| !stop.is_cancelled()) {
-        let (buyer, mut order) = (format!("traffic{client}-{round}"), String::new());
+        let buyer = format!("traffic{client}-{round}");
+        let mut order = String::new();
         // Each third order is confirmed, and each tenth is followed by a restock.
-        for step in ["buy", "confirm", "restock"].into_iter().zip([1, 3, 10]).filter(|(_, every)| round % every == 0) {
+        for (step, _) in
+            ["buy", "confirm", "restock"].into_iter().zip([1, 3, 10]).filter(|(_, every)| round % every == 0)
+        {
             let answer = loop {
-                let answer = match step.0 {
+                let answer = match step {
                     "buy" => api.buy(&item, &buyer).await,
                     "confirm" => api.change(&item, &order, "confirm").await,
                     _ => api.adjust(&item, &buyer, json!({"delta": 1})).await,
@@ -71,13 +76,13 @@ async fn shop(api: Client, item: String, told: Arc<Mutex<Told>>, stop: Cancellat
                 if answer.status != 503 {
                     break answer;
                 }
-                told.lock().failures.push(answer.outcome());
+                log.lock().failures.push(answer.outcome());
                 tokio::time::sleep(std::time::Duration::from_millis(20)).await;
             };
             assert!(answer.status < 300, "{}", answer.text());
             if let Some(status) = answer["status"].as_str() {
                 order = answer.id();
-                told.lock().orders.insert(order.clone(), status.into());
+                log.lock().orders.insert(order.clone(), status.into());
             }
         }
         tokio::time::sleep(std::time::Duration::from_millis(5)).await;
