@@ -82,8 +82,8 @@ impl Config {
 
     pub fn parse(text: &str, folder: &Path) -> Result<Self, ConfigError> {
         let explain = |error: &toml::de::Error, key: String| {
-            let line =
-                error.span().map_or(1, |span| 1 + text.bytes().take(span.start).filter(|byte| *byte == b'\n').count());
+            let offset = error.span().map_or(0, |span| span.start);
+            let line = 1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
             // toml's own message quotes the line, and the line may hold a password.
             ConfigError(format!("line {line}: {key}{}", plain_words(&without_strings(error.message()))))
         };
@@ -91,7 +91,7 @@ impl Config {
         let mut config: Self = serde_path_to_error::deserialize(document)
             .map_err(|error| explain(error.inner(), format!("{}: ", error.path())))?;
         config.check().map_err(ConfigError)?;
-        config.anchor(folder);
+        config.resolve_paths(folder);
         Ok(config)
     }
 
@@ -123,7 +123,7 @@ impl Config {
         }
     }
 
-    fn anchor(&mut self, folder: &Path) {
+    fn resolve_paths(&mut self, folder: &Path) {
         let KeyFiles { admin_key_file, api_key_file, token_secret_file } = &mut self.keys;
         let mut paths = vec![admin_key_file, api_key_file, token_secret_file];
         for store in self.stores.values_mut() {
@@ -132,7 +132,9 @@ impl Config {
             }
             paths.extend([&mut store.password_file, &mut store.ca_file]);
         }
-        paths.into_iter().flatten().for_each(|path| *path = folder.join(&*path));
+        for path in paths.into_iter().flatten() {
+            *path = folder.join(&*path);
+        }
     }
 
     /// Two SQLite stores and generated keys, in a folder that only this user can read.
@@ -147,7 +149,7 @@ impl Config {
             [admin_key_file, api_key_file, token_secret_file]
                 .into_iter()
                 .flatten()
-                .try_for_each(|path| generate(folder, path))
+                .try_for_each(|path| generate_key_file(folder, path))
         };
         prepare().map_err(|error| ConfigError(format!("cannot prepare {}: {error}", folder.display())))?;
         Ok(config)
@@ -155,16 +157,16 @@ impl Config {
 
     /// A variable in the environment wins over a file.
     pub fn read_keys(&self) -> Result<Keys, ConfigError> {
-        let admin = required("HOTROW_ADMIN_KEY", "admin_key_file", &self.keys.admin_key_file)?;
-        let api = required("HOTROW_API_KEY", "api_key_file", &self.keys.api_key_file)?;
+        let admin = required_secret("HOTROW_ADMIN_KEY", "admin_key_file", &self.keys.admin_key_file)?;
+        let api = required_secret("HOTROW_API_KEY", "api_key_file", &self.keys.api_key_file)?;
         if admin.matches(api.expose().as_bytes()) {
             return Err(ConfigError("the admin key and the API key must differ".into()));
         }
-        Ok(Keys { admin, api, token_secret: secret(TOKEN_SECRET, &self.keys.token_secret_file)? })
+        Ok(Keys { admin, api, token_secret: optional_secret(TOKEN_SECRET, &self.keys.token_secret_file)? })
     }
 
     pub fn read_token_secret(&self) -> Result<Secret, ConfigError> {
-        required(TOKEN_SECRET, "token_secret_file", &self.keys.token_secret_file)
+        required_secret(TOKEN_SECRET, "token_secret_file", &self.keys.token_secret_file)
     }
 
     /// For `serve` and others that may find the stores empty.
@@ -178,6 +180,7 @@ impl Config {
     }
 }
 
+/// Replaces the Rust terms in serde's messages.
 fn plain_words(message: &str) -> String {
     let whole = "a whole number above 0, without quotes";
     message
@@ -195,7 +198,7 @@ fn without_strings(message: &str) -> String {
 }
 
 /// The file appears whole or not at all, with mode 0600, and never replaces another.
-fn generate(folder: &Path, path: &Path) -> std::io::Result<()> {
+fn generate_key_file(folder: &Path, path: &Path) -> std::io::Result<()> {
     if path.exists() {
         return Ok(());
     }
@@ -208,19 +211,22 @@ fn generate(folder: &Path, path: &Path) -> std::io::Result<()> {
     }
 }
 
-fn required(variable: &str, key: &str, file: &Option<PathBuf>) -> Result<Secret, ConfigError> {
-    secret(variable, file)?.ok_or_else(|| ConfigError(format!("set {variable}, or name a file in keys.{key}")))
+fn required_secret(variable: &str, key: &str, file: &Option<PathBuf>) -> Result<Secret, ConfigError> {
+    optional_secret(variable, file)?.ok_or_else(|| ConfigError(format!("set {variable}, or name a file in keys.{key}")))
 }
 
-fn secret(variable: &str, file: &Option<PathBuf>) -> Result<Option<Secret>, ConfigError> {
-    let (source, text) = match (std::env::var(variable), file) {
-        (Ok(text), _) => (variable.to_owned(), Ok(text)),
-        (Err(_), Some(path)) => (path.display().to_string(), fs::read_to_string(path)),
-        (Err(_), None) => return Ok(None),
-    };
-    let text = text.map_err(|error| ConfigError(format!("{source}: {error}")))?;
-    let secret = text.trim_start_matches('\u{feff}').trim().parse();
-    secret.map(Some).map_err(|reason| ConfigError(format!("{source}: {reason}")))
+fn optional_secret(variable: &str, file: &Option<PathBuf>) -> Result<Option<Secret>, ConfigError> {
+    if let Ok(text) = std::env::var(variable) {
+        return parse_secret(&text, variable).map(Some);
+    }
+    let Some(path) = file else { return Ok(None) };
+    let text = fs::read_to_string(path).map_err(|error| ConfigError(format!("{}: {error}", path.display())))?;
+    parse_secret(&text, path.display()).map(Some)
+}
+
+fn parse_secret(text: &str, source: impl std::fmt::Display) -> Result<Secret, ConfigError> {
+    let text = text.trim_start_matches('\u{feff}').trim();
+    text.parse().map_err(|reason| ConfigError(format!("{source}: {reason}")))
 }
 
 /// The `--config` option that the programs share.
@@ -239,7 +245,10 @@ impl ConfigOption {
 
     /// Sets up the embedded default if there is no file.
     pub fn load_or_create(&self) -> Result<Config, ConfigError> {
-        self.config.as_deref().map_or_else(|| Config::embedded(Path::new(EMBEDDED_FOLDER)), Config::load)
+        match &self.config {
+            Some(path) => Config::load(path),
+            None => Config::embedded(Path::new(EMBEDDED_FOLDER)),
+        }
     }
 
     pub fn load(&self) -> Result<Config, ConfigError> {

@@ -17,18 +17,18 @@ pub fn guard(text: &str) -> Cow<'_, str> {
 /// Looks past apostrophes, so that a text which begins as a guarded one does is guarded in turn.
 fn needs_guard(text: &str) -> bool {
     let text = text.trim_start_matches('\'');
-    text.starts_with(FORMULA_STARTS)
-        || text.trim() != text
-        || text.contains('\r')
-        || is_scientific(text)
-        || is_total(text)
+    let is_formula = text.starts_with(FORMULA_STARTS);
+    let would_be_tidied = text.trim() != text || text.contains('\r');
+    let would_be_refused = is_scientific(text) || is_total(text);
+    is_formula || would_be_tidied || would_be_refused
 }
 
 /// How Excel saves a long number such as a barcode, with its last digits gone: 4.00638E+12.
 fn is_scientific(text: &str) -> bool {
     let digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-    let parts = text.split_once("E+").and_then(|(number, power)| Some((number.split_once(['.', ','])?, power)));
-    parts.is_some_and(|((whole, fraction), power)| whole.len() == 1 && [whole, fraction, power].into_iter().all(digits))
+    let Some((number, power)) = text.split_once("E+") else { return false };
+    let Some((whole, fraction)) = number.split_once(['.', ',']) else { return false };
+    whole.len() == 1 && [whole, fraction, power].into_iter().all(digits)
 }
 
 fn is_total(text: &str) -> bool {
@@ -64,7 +64,8 @@ pub fn text<T: FromStr<Err = Invalid>>(cell: &str) -> Result<Option<T>, Invalid>
 }
 
 fn filled(cell: &str) -> Option<&str> {
-    Some(cell.trim()).filter(|text| !text.is_empty())
+    let text = cell.trim();
+    if text.is_empty() { None } else { Some(text) }
 }
 
 pub fn whole_number<T: TryFrom<i64, Error = Invalid>>(cell: &str) -> Result<Option<T>, Invalid> {
@@ -81,6 +82,7 @@ pub fn minor_units<T: TryFrom<i64, Error = Invalid>>(cell: &str) -> Result<Optio
 
 fn parse_whole(text: &str) -> Result<i64, Invalid> {
     let not_whole = || Invalid::new("must be a whole number, in digits");
+    // Decimals that are all zero are dropped. Three digits may be a group of thousands.
     let whole = match text.rsplit_once(['.', ',']) {
         Some((whole, decimals)) if decimals.len() != 3 && decimals.bytes().all(|byte| byte == b'0') => whole,
         _ => text,
@@ -90,7 +92,8 @@ fn parse_whole(text: &str) -> Result<i64, Invalid> {
         && !rest.is_empty()
     {
         let is_mixed = whole.contains('.') && whole.contains(',');
-        if !(1..=3).contains(&first.len()) || rest.iter().any(|group| group.len() != 3) || is_mixed {
+        let is_in_thousands = (1..=3).contains(&first.len()) && rest.iter().all(|group| group.len() == 3);
+        if is_mixed || !is_in_thousands {
             return Err(not_whole());
         }
         if whole == text && text.matches(['.', ',']).count() == 1 {

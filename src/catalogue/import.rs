@@ -6,8 +6,9 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
+use super::columns::{ID, STOCK, STORE};
 use super::sheet::{Fault, Line, Sheet};
-use crate::domain::{Command, Details, Invalid, ItemId, NewItem, Patch, Rules};
+use crate::domain::{Command, Details, InvalidField, ItemId, NewItem, Patch, Rules};
 use crate::queue::{Failure, Queue};
 use crate::store::{Owned, ROWS_PER_PAGE, StoreError, Stores, Wanted, create_items};
 
@@ -41,15 +42,19 @@ pub struct ImportPlan {
 impl ImportPlan {
     /// Writes nothing. `progress` is told of each row.
     pub async fn make(mut sheet: Sheet, stores: &Stores, progress: impl Fn(usize)) -> Result<Self, ImportError> {
-        let (mut plan, mut lines) = (Self::default(), std::mem::take(&mut sheet.lines).into_iter());
+        let mut plan = Self::default();
+        let mut lines = std::mem::take(&mut sheet.lines).into_iter();
         while !lines.as_slice().is_empty() {
             let ids: Vec<_> = lines.as_slice().iter().take(ROWS_PER_PAGE).map(|line| line.id.clone()).collect();
             let existing = stores.read_each(&ids, &Wanted::details()).await.map_err(ImportError::Read)?;
             for (existing, line) in existing.into_iter().zip(lines.by_ref()) {
                 let row = line.row;
-                if let Err(Invalid(reason)) = plan.add(line, existing, stores) {
-                    let (column, reason) = reason.split_once(": ").unzip();
-                    sheet.fault(row, column, reason.unwrap_or_default());
+                let added = match existing {
+                    Some(existing) => plan.add_existing(line, existing),
+                    None => plan.add_new(line, stores),
+                };
+                if let Err(InvalidField { field, reason }) = added {
+                    sheet.fault(row, Some(field), reason);
                 }
             }
             progress(ids.len());
@@ -58,33 +63,34 @@ impl ImportPlan {
         if sheet.faults.is_empty() { Ok(plan) } else { Err(ImportError::Faults(sheet.faults)) }
     }
 
-    /// An error reads `column: reason`.
-    fn add(
-        &mut self,
-        Line { id, stock, store, patch, written, .. }: Line,
-        existing: Option<Owned>,
-        stores: &Stores,
-    ) -> Result<(), Invalid> {
-        let Some(Owned { store: owner, snapshot }) = existing else {
-            let stock = stock.ok_or_else(|| Invalid::new("stock: a new item needs one; write 0 for none"))?;
-            store
-                .iter()
-                .try_for_each(|name| stores.named(name).map(drop))
-                .map_err(|reason| Invalid(format!("store: {reason}")))?;
-            let (rules, details) = patch.apply(&Rules::default(), &Details::default())?;
-            self.creates.push(NewItem { id, stock, rules, details, store });
-            return Ok(());
-        };
-        self.stock_kept += usize::from(stock.is_some_and(|stock| stock.get() != snapshot.item.counters.available));
-        self.store_kept += usize::from(store.is_some_and(|store| store != *owner.name()));
-        let apply = |patch: &Patch| patch.apply(&snapshot.item.rules, &snapshot.details);
-        if written.is_some_and(|written| apply(&written) != apply(&patch)) {
-            return Err(Invalid::new("id: its row ends early, where the item has rules; add separators to clear them"));
+    fn add_new(&mut self, Line { id, stock, store, patch, .. }: Line, stores: &Stores) -> Result<(), InvalidField> {
+        let stock = stock.ok_or_else(|| InvalidField::new(STOCK, "a new item needs one; write 0 for none"))?;
+        if let Some(name) = &store {
+            stores.named(name).map_err(|reason| InvalidField::new(STORE, reason))?;
         }
-        if apply(&patch)? == (snapshot.item.rules, snapshot.details) {
+        let (rules, details) = patch.apply(&Rules::default(), &Details::default())?;
+        self.creates.push(NewItem { id, stock, rules, details, store });
+        Ok(())
+    }
+
+    fn add_existing(&mut self, line: Line, Owned { store: owner, snapshot }: Owned) -> Result<(), InvalidField> {
+        if line.stock.is_some_and(|stock| stock.get() != snapshot.item.counters.available) {
+            self.stock_kept += 1;
+        }
+        if line.store.is_some_and(|store| store != *owner.name()) {
+            self.store_kept += 1;
+        }
+        let apply = |patch: &Patch| patch.apply(&snapshot.item.rules, &snapshot.details);
+        let patched = apply(&line.patch);
+        let missing_cells_matter = line.patch_of_short_row.is_some_and(|short| apply(&short) != patched);
+        if missing_cells_matter {
+            let reason = "its row ends early, where the item has rules; add separators to clear them";
+            return Err(InvalidField::new(ID, reason));
+        }
+        if patched? == (snapshot.item.rules, snapshot.details) {
             self.unchanged += 1;
         } else {
-            self.updates.push((id, patch));
+            self.updates.push((line.id, line.patch));
         }
         Ok(())
     }
@@ -107,11 +113,5 @@ impl ImportPlan {
             progress(updates.len());
         }
         Ok(())
-    }
-}
-
-impl Sheet {
-    pub fn rows(&self) -> usize {
-        self.lines.len()
     }
 }

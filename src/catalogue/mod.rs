@@ -1,6 +1,14 @@
 //! The catalogue as CSV, read as spreadsheets save it and written so that they show it as text.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `cells` | The meaning of one cell |
+//! | `columns` | Which field of an item each column holds |
+//! | `sheet` | Reads a file into rows and faults, without the stores |
+//! | `import`, `export` | Between the rows and the stores |
 
 mod cells;
+mod columns;
 mod export;
 mod import;
 mod sheet;
@@ -8,22 +16,3 @@ mod sheet;
 pub use export::export;
 pub use import::{ImportError, ImportPlan};
 pub use sheet::{FILE_BYTES_MAX, Fault, Sheet};
-
-/// The columns, named as the item's fields are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr, strum::VariantArray)]
-#[strum(serialize_all = "snake_case")]
-enum Column {
-    Id,
-    Stock,
-    Title,
-    Description,
-    Price,
-    Currency,
-    PerBuyerLimit,
-    StartsAt,
-    EndsAt,
-    HoldSeconds,
-    Public,
-    Challenge,
-    Store,
-}

@@ -5,9 +5,8 @@ use std::fmt;
 use csv::StringRecord;
 use foldhash::HashMap;
 use serde::Serialize;
-use strum::VariantArray;
 
-use super::{Column, cells};
+use super::columns::{self, ID, RowValues, STOCK, SheetColumn};
 use crate::domain::{ItemId, Patch, Stock, StoreName};
 
 pub const FILE_BYTES_MAX: u64 = 256 << 20;
@@ -42,7 +41,7 @@ pub(super) struct Line {
     /// A column that the file lacks is kept, and a blank cell clears.
     pub patch: Patch,
     /// For a row that ends early, what the cells that it does have would change.
-    pub written: Option<Box<Patch>>,
+    pub patch_of_short_row: Option<Box<Patch>>,
 }
 
 /// The rows without a fault, and the faults of the others.
@@ -57,8 +56,8 @@ impl Sheet {
         let mut sheet = Self::default();
         let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
         if malformed {
-            let row =
-                1 + text.chars().take_while(|it| *it != char::REPLACEMENT_CHARACTER).filter(|it| *it == '\n').count();
+            let well_formed = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
+            let row = 1 + well_formed.matches('\n').count();
             sheet.fault(row, None, "the file is not UTF-8 text; save it as \"CSV UTF-8\"");
             return sheet;
         }
@@ -67,32 +66,14 @@ impl Sheet {
             sheet.fault(1, None, format!("found no header with an `id` column; the columns are {}", column_names()));
             return sheet;
         };
-        let columns = sheet.read_header(header_row, &header);
-
-        let (mut rows_by_id, mut records) =
-            (HashMap::default(), rows(&text, delimiter).filter(|(row, _)| *row > header_row).peekable());
-        while let Some((row, record)) = records.next() {
-            if records.peek().is_none() {
-                if record.as_slice() != END_MARK {
-                    sheet.fault(row, None, "a quote is opened here and never closed");
-                }
-            } else if sheet.lines.len() + sheet.faults.len() >= ROWS_MAX {
-                sheet.fault(row, None, format!("a file may have {ROWS_MAX} rows; split it here"));
-                break;
-            } else if swallows_rows(&record, &columns, delimiter) {
-                sheet.fault(
-                    row,
-                    None,
-                    "a quoted cell here holds what looks like further rows; check for a stray quote",
-                );
-            } else if let Some(line) = sheet.read_row(row, &columns, &record) {
-                match *rows_by_id.entry(line.id.clone()).or_insert(row) {
-                    first if first == row => sheet.lines.push(line),
-                    first => sheet.fault(row, Some("id"), format!("{:?} is also in row {first}", line.id.as_str())),
-                }
-            }
-        }
+        let headings = sheet.read_header(header_row, &header);
+        let records = rows(&text, delimiter).filter(|(row, _)| *row > header_row);
+        sheet.read_rows(records, &headings, delimiter);
         sheet
+    }
+
+    pub fn rows(&self) -> usize {
+        self.lines.len()
     }
 
     pub(super) fn fault(&mut self, row: usize, column: Option<&str>, reason: impl Into<String>) {
@@ -100,83 +81,110 @@ impl Sheet {
     }
 
     fn read_header(&mut self, row: usize, header: &StringRecord) -> Vec<Heading> {
-        let mut headings = vec![];
+        let mut headings: Vec<Heading> = vec![];
         for name in header.iter().map(str::trim) {
-            let heading = match column_named(name) {
-                _ if name.is_empty() => Heading::Blank,
-                Some(column) if !headings.contains(&Heading::Known(column)) => Heading::Known(column),
-                known => {
-                    let reason =
-                        known.map_or_else(|| format!("is not one of {}", column_names()), |_| "stands twice".into());
-                    self.fault(row, Some(&quoted(name)), reason);
+            let heading = match columns::named(name) {
+                None if name.is_empty() => Heading::Blank,
+                None => {
+                    self.fault(row, Some(&quoted(name)), format!("is not one of {}", column_names()));
                     Heading::Faulty
                 }
+                Some(column) if headings.iter().any(|earlier| earlier.is(column.name)) => {
+                    self.fault(row, Some(&quoted(name)), "stands twice");
+                    Heading::Faulty
+                }
+                Some(column) => Heading::Known(column),
             };
             headings.push(heading);
         }
         headings
     }
 
+    fn read_rows(&mut self, records: impl Iterator<Item = (usize, StringRecord)>, headings: &[Heading], delimiter: u8) {
+        let mut rows_by_id = HashMap::default();
+        let mut records = records.peekable();
+        while let Some((row, record)) = records.next() {
+            let is_last = records.peek().is_none();
+            if is_last {
+                if record.as_slice() != END_MARK {
+                    self.fault(row, None, "a quote is opened here and never closed");
+                }
+                return;
+            }
+            if self.lines.len() + self.faults.len() >= ROWS_MAX {
+                self.fault(row, None, format!("a file may have {ROWS_MAX} rows; split it here"));
+                return;
+            }
+            if holds_further_rows(&record, headings, delimiter) {
+                self.fault(row, None, "a quoted cell here holds what looks like further rows; check for a stray quote");
+                continue;
+            }
+            let Some(line) = self.read_row(row, headings, &record) else { continue };
+            let first_row = *rows_by_id.entry(line.id.clone()).or_insert(row);
+            if first_row == row {
+                self.lines.push(line);
+            } else {
+                self.fault(row, Some(ID), format!("{:?} is also in row {first_row}", line.id.as_str()));
+            }
+        }
+    }
+
+    /// `None` if the row is empty or has a fault.
     fn read_row(&mut self, row: usize, headings: &[Heading], record: &StringRecord) -> Option<Line> {
         if record.as_slice().trim().is_empty() {
             return None;
         }
-        let (mut id, mut stock, mut store, mut patch, faults_before) =
-            (None, None, None, Patch::default(), self.faults.len());
-        let mut written = None;
+        let faults_before = self.faults.len();
+        let mut values = RowValues::default();
+        let mut patch_of_short_row = None;
         // A spreadsheet may leave out a row's last empty cells.
         for index in 0..headings.len().max(record.len()) {
             if index == record.len() {
-                written = Some(Box::new(patch.clone()));
+                patch_of_short_row = Some(Box::new(values.patch.clone()));
             }
             let cell = record.get(index).unwrap_or_default();
-            let column = match headings.get(index).unwrap_or(&Heading::Blank) {
-                Heading::Known(column) => *column,
+            match headings.get(index).unwrap_or(&Heading::Blank) {
+                Heading::Known(column) => {
+                    if let Err(reason) = (column.read)(cell, &mut values) {
+                        self.fault(row, Some(column.name), format!("{} {reason}", quoted(cell)));
+                    }
+                }
                 Heading::Blank if !cell.trim().is_empty() => {
                     let reason =
                         format!("{} is under no heading; a cell that holds the separator needs quotes", quoted(cell));
                     self.fault(row, Some(&(index + 1).to_string()), reason);
-                    continue;
                 }
-                Heading::Blank | Heading::Faulty => continue,
-            };
-            let read = match column {
-                Column::Id => cells::id(cell).map(|it| id = Some(it)),
-                Column::Stock => cells::whole_number(cell).map(|it| stock = it),
-                Column::Store => cells::text(cell).map(|it| store = it),
-                Column::Title => cells::text(cell).map(|it| patch.title = Some(it)),
-                Column::Description => cells::text(cell).map(|it| patch.description = Some(it)),
-                Column::Price => cells::minor_units(cell).map(|it| patch.price = Some(it)),
-                Column::Currency => cells::text(cell).map(|it| patch.currency = Some(it)),
-                Column::PerBuyerLimit => cells::whole_number(cell).map(|it| patch.per_buyer_limit = Some(it)),
-                Column::StartsAt => cells::time(cell).map(|it| patch.starts_at = Some(it)),
-                Column::EndsAt => cells::time(cell).map(|it| patch.ends_at = Some(it)),
-                Column::HoldSeconds => cells::whole_number(cell).map(|it| patch.hold_seconds = Some(it)),
-                Column::Public => cells::flag(cell).map(|it| patch.public = Some(it)),
-                Column::Challenge => cells::flag(cell).map(|it| patch.challenge = Some(it)),
-            };
-            if let Err(reason) = read {
-                self.fault(row, Some(column.into()), format!("{} {reason}", quoted(cell)));
+                Heading::Blank | Heading::Faulty => {}
             }
         }
-        Some(Line { row, id: id.filter(|_| self.faults.len() == faults_before)?, stock, store, patch, written })
+        if self.faults.len() > faults_before {
+            return None;
+        }
+        let RowValues { id, stock, store, patch } = values;
+        Some(Line { row, id: id?, stock, store, patch, patch_of_short_row })
     }
 }
 
-#[derive(PartialEq, Eq)]
 enum Heading {
-    Known(Column),
+    Known(&'static SheetColumn),
     Blank,
     Faulty,
 }
 
-/// Two stray quotes make valid CSV of the rows between them.
-fn swallows_rows(record: &StringRecord, headings: &[Heading], delimiter: u8) -> bool {
-    let stock = headings.iter().position(|heading| *heading == Heading::Known(Column::Stock));
-    record.iter().flat_map(|cell| cell.lines().skip(1)).any(|line| {
+impl Heading {
+    fn is(&self, name: &str) -> bool {
+        matches!(self, Self::Known(column) if column.name == name)
+    }
+}
+
+/// Two stray quotes make one valid cell of the rows between them.
+fn holds_further_rows(record: &StringRecord, headings: &[Heading], delimiter: u8) -> bool {
+    let Some(stock) = headings.iter().position(|heading| heading.is(STOCK)) else { return false };
+    let looks_like_a_row = |line: &str| {
         let cells: Vec<_> = line.split(char::from(delimiter)).collect();
-        cells.len() == headings.len() && stock.is_some_and(|stock| cells[stock].trim().parse::<u64>().is_ok())
-    })
+        cells.len() == headings.len() && cells[stock].trim().parse::<u64>().is_ok()
+    };
+    record.iter().flat_map(|cell| cell.lines().skip(1)).any(looks_like_a_row)
 }
 
 /// With control characters escaped, since this goes to a terminal.
@@ -185,23 +193,20 @@ fn quoted(cell: &str) -> String {
     format!("{shown:?}{}", if shown.len() < cell.len() { "..." } else { "" })
 }
 
-fn column_named(name: &str) -> Option<Column> {
-    let letters = |name: &str| name.to_lowercase().replace(|it: char| it.is_whitespace() || "_-\"".contains(it), "");
-    Column::VARIANTS.iter().copied().find(|column| letters(column.into()) == letters(name))
-}
-
 fn column_names() -> String {
-    Column::VARIANTS.iter().map(<&str>::from).collect::<Vec<_>>().join(", ")
+    columns::names().join(", ")
 }
 
-/// The first row that names `id` and another column or, failing that, `id` alone.
+/// The first row that names `id` and another column or, failing that, `id` alone. With it come the
+/// delimiter that it was split at, and its number.
 fn find_header(text: &str) -> Option<(u8, usize, StringRecord)> {
     let candidates = b",;\t".iter().flat_map(|&delimiter| {
         rows(text, delimiter).take(HEADER_ROWS_MAX).map(move |(row, record)| (delimiter, row, record))
     });
-    let with_id = candidates.filter(|(_, _, record)| record.iter().any(|name| column_named(name) == Some(Column::Id)));
-    with_id.min_by_key(|(_, row, record)| {
-        (std::cmp::Reverse(record.iter().filter_map(column_named).take(2).count()), *row)
+    let has_id = |record: &StringRecord| record.iter().filter_map(columns::named).any(|column| column.name == ID);
+    candidates.filter(|(_, _, record)| has_id(record)).min_by_key(|(_, row, record)| {
+        let has_id_alone = record.iter().filter_map(columns::named).count() == 1;
+        (has_id_alone, *row)
     })
 }
 
@@ -212,11 +217,20 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = (usize, StringRecord)
     // Text in memory, with any number of cells, leaves the reader nothing to fail on.
     reader.into_records().map_while(Result::ok).scan(0, move |row, record| {
         let start = record.position().map_or(0, |position| position.byte() as usize);
-        let gap = &text[start..text.len() - text[start..].trim_start_matches(['\r', '\n']).len()];
-        let gap = gap.strip_prefix('\n').filter(|_| text[..start].ends_with('\r')).unwrap_or(gap);
-        *row += 1 + gap.replace("\r\n", "\n").len();
+        *row += 1 + empty_lines_at(text, start);
         Some((*row, record))
     })
+}
+
+fn empty_lines_at(text: &str, start: usize) -> usize {
+    let (before, rest) = text.split_at(start);
+    let length = rest.len() - rest.trim_start_matches(['\r', '\n']).len();
+    let mut line_ends = &rest[..length];
+    // The reader ends a record in the middle of a CRLF.
+    if before.ends_with('\r') {
+        line_ends = line_ends.strip_prefix('\n').unwrap_or(line_ends);
+    }
+    line_ends.replace("\r\n", "\n").len()
 }
 
 #[cfg(test)]

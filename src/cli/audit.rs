@@ -24,7 +24,7 @@ pub struct Audit {
 }
 
 #[derive(Default, Serialize)]
-struct Report {
+struct AuditReport {
     items: u64,
     findings: Vec<Finding>,
 }
@@ -38,7 +38,7 @@ struct Finding {
 impl Audit {
     pub async fn run(self, option: &ConfigOption) -> anyhow::Result<ExitCode> {
         let stores = option.load()?.open_stores().await?;
-        let mut report = Report::default();
+        let mut report = AuditReport::default();
         if self.items.is_empty() {
             let mut ids = stores.normal().items().page(None, ROWS_PER_PAGE).await.context("cannot list the items")?;
             while let Some(last) = ids.last() {
@@ -51,11 +51,11 @@ impl Audit {
             report.check(&stores, &self.items).await?;
         }
         if self.json { print_json(&report) } else { report.print() }?;
-        Ok(u8::from(!report.findings.is_empty()).into())
+        Ok(if report.findings.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }
 
-impl Report {
+impl AuditReport {
     async fn check(&mut self, stores: &Stores, items: &[ItemId]) -> anyhow::Result<()> {
         let audit = async |item: &ItemId| {
             let findings =
@@ -73,7 +73,10 @@ impl Report {
 
     fn print(&self) -> std::io::Result<()> {
         for Finding { item, finding } in &self.findings {
-            print(item.as_ref().map_or_else(|| finding.clone(), |item| format!("{item}: {finding}")))?;
+            match item {
+                Some(item) => print(format_args!("{item}: {finding}"))?,
+                None => print(finding)?,
+            }
         }
         match self.findings.len() as u64 {
             0 => print(format_args!("Checked {}. The rows keep every promise.", count(self.items, "item"))),

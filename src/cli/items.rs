@@ -44,22 +44,21 @@ pub struct Import {
 
 impl Items {
     pub async fn run(self, option: &ConfigOption) -> anyhow::Result<ExitCode> {
-        let bom = match self {
-            Self::Import(import) => return import.run(option).await,
-            Self::Export { bom } => {
-                if bom {
-                    "\u{feff}"
-                } else {
-                    ""
-                }
-            }
-        };
-        let stores = option.load()?.open_stores().await?;
-        std::io::stdout().write_all(bom.as_bytes())?;
-        let items = catalogue::export(&stores, std::io::stdout()).await.context("the export is incomplete")?;
-        eprintln!("Exported {}.", count(items as u64, "item"));
-        Ok(ExitCode::SUCCESS)
+        match self {
+            Self::Import(import) => import.run(option).await,
+            Self::Export { bom } => export(option, bom).await,
+        }
     }
+}
+
+async fn export(option: &ConfigOption, bom: bool) -> anyhow::Result<ExitCode> {
+    let stores = option.load()?.open_stores().await?;
+    if bom {
+        std::io::stdout().write_all("\u{feff}".as_bytes())?;
+    }
+    let items = catalogue::export(&stores, std::io::stdout()).await.context("the export is incomplete")?;
+    eprintln!("Exported {}.", count(items as u64, "item"));
+    Ok(ExitCode::SUCCESS)
 }
 
 impl Import {
@@ -67,9 +66,9 @@ impl Import {
         let sheet = Sheet::read(&self.bytes().with_context(|| format!("cannot read {}", self.file.display()))?);
         // A dry run leaves no trace: no schema, and no folder for the embedded default.
         let scratch = tempfile::tempdir()?;
-        let is_pretend = self.dry_run && !option.exists();
-        let config = if is_pretend { Config::embedded(scratch.path()) } else { option.load_or_create() }?;
-        let migrate = if self.dry_run && !is_pretend { Migrate::Never } else { config.migrations() };
+        let uses_scratch = self.dry_run && !option.exists();
+        let config = if uses_scratch { Config::embedded(scratch.path()) } else { option.load_or_create() }?;
+        let migrate = if self.dry_run && !uses_scratch { Migrate::Never } else { config.migrations() };
         if option.config.is_none() {
             eprintln!("No configuration was given, so the embedded default in ./{EMBEDDED_FOLDER} is in use.");
         }
@@ -86,9 +85,8 @@ impl Import {
         };
         if !self.dry_run {
             let bar = progress_bar((plan.creates.len() + plan.updates.len()) as u64, "items").with_message("Writing");
-            let applied = plan
-                .apply(&stores, &Queue::new(config.queue, stores.clone(), metrics), |rows| bar.inc(rows as u64))
-                .await;
+            let queue = Queue::new(config.queue, stores.clone(), metrics);
+            let applied = plan.apply(&stores, &queue, |rows| bar.inc(rows as u64)).await;
             bar.finish_and_clear();
             applied?;
         }
@@ -114,30 +112,30 @@ impl Import {
     }
 
     fn report(&self, plan: &ImportPlan) -> std::io::Result<()> {
-        let (created, updated, ImportPlan { unchanged, stock_kept, store_kept, .. }) =
-            (plan.creates.len(), plan.updates.len(), plan);
+        let created = plan.creates.len();
+        let updated = plan.updates.len();
+        let ImportPlan { unchanged, stock_kept, store_kept, .. } = *plan;
         if self.json {
             return print_json(&json!({
                 "dry_run": self.dry_run, "created": created, "updated": updated, "unchanged": unchanged,
                 "stock_kept": stock_kept, "store_kept": store_kept,
             }));
         }
-        let (create, update, leave) =
-            if self.dry_run { ("Would create", "update", "leave") } else { ("Created", "updated", "left") };
-        print(format_args!(
-            "{create} {}, {update} {updated}, {leave} {unchanged} unchanged.",
-            count(created as u64, "item")
-        ))?;
-        for (kept, what, how) in
-            [(stock_kept, "stock", "an adjustment"), (store_kept, "store", "`hotspot-migrator move`")]
-        {
-            if *kept > 0 {
-                print(format_args!(
-                    "The {what} of {} differs from the file's, and changes only by {how}.",
-                    count(*kept as u64, "existing item")
-                ))?;
-            }
+        let new_items = count(created as u64, "item");
+        if self.dry_run {
+            print(format_args!("Would create {new_items}, update {updated}, leave {unchanged} unchanged."))?;
+        } else {
+            print(format_args!("Created {new_items}, updated {updated}, left {unchanged} unchanged."))?;
         }
-        Ok(())
+        report_kept(stock_kept, "stock", "an adjustment")?;
+        report_kept(store_kept, "store", "`hotspot-migrator move`")
     }
+}
+
+fn report_kept(items: usize, field: &str, changed_by: &str) -> std::io::Result<()> {
+    if items == 0 {
+        return Ok(());
+    }
+    let items = count(items as u64, "existing item");
+    print(format_args!("The {field} of {items} differs from the file's, and changes only by {changed_by}."))
 }

@@ -1,4 +1,4 @@
-//! One file for each subcommand of `hotrow`.
+//! One file for each subcommand of `hotrow`. `demo` is part of `serve`.
 
 pub mod audit;
 mod demo;

@@ -28,9 +28,11 @@ impl Serve {
         }
         let config = option.load_or_create()?;
         config.log.install();
-        let (keys, address) = (config.read_keys()?, self.listen.unwrap_or(config.listen));
+        let keys = config.read_keys()?;
+        let address = self.listen.unwrap_or(config.listen);
         let listener = server::listen(address).with_context(|| format!("cannot listen on {address}"))?;
-        let (address, shutdown) = (listener.local_addr()?, shutdown_signal()?);
+        let address = listener.local_addr()?;
+        let shutdown = shutdown_signal()?;
         let starting = Service::start(&config, keys, listener, shutdown.clone());
         let Some(service) = shutdown.run_until_cancelled(starting).await.transpose()? else {
             return Ok(ExitCode::SUCCESS);
@@ -50,7 +52,8 @@ fn first_steps(address: SocketAddr) -> String {
         Some(_) => format!("${variable}"),
         None => format!("$(cat {EMBEDDED_FOLDER}/{file})"),
     };
-    let (admin, api) = (key("HOTROW_ADMIN_KEY", "admin.key"), key("HOTROW_API_KEY", "api.key"));
+    let admin = key("HOTROW_ADMIN_KEY", "admin.key");
+    let api = key("HOTROW_API_KEY", "api.key");
     format!(
         r#"
 No configuration was given, so the embedded default is in use: two SQLite stores and generated

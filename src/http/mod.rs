@@ -1,28 +1,21 @@
 //! The HTTP API. Only this module knows hyper and the wire format.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`server`] | Connections, and the bytes of a request's body. It knows no route |
+//! | `access` | Who may call, and how often: keys, tokens, rate limits, challenges and CORS |
+//! | `routes` | The table of routes, and a file of handlers for each subject |
+//! | `wire` | What the handlers share to read requests and to write answers |
+//! | `sale_cache` | Public items as they were up to a second ago |
+//!
+//! A request comes from `server` to [`Api::answer`], which finds its route, asks the gate in `access`,
+//! and calls the route's handler.
 
-mod batches;
-mod buyers;
-mod challenge;
-mod cors;
-mod crowd;
-mod events;
-mod gate;
-mod health;
-mod input;
-mod items;
-mod keys;
-mod limiter;
-mod openapi;
-mod orders;
-mod output;
-mod overview;
-mod pages;
-mod problem;
-mod resource;
-mod route;
-mod sales;
+mod access;
+mod routes;
+mod sale_cache;
 pub mod server;
-mod tokens;
+mod wire;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -32,22 +25,24 @@ use hyper::Method;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-pub use buyers::BuyerSettings;
-pub use challenge::solve_challenge;
-pub use crowd::Crowd;
-pub use gate::RateLimits;
-pub use keys::{Keys, Secret};
-pub use openapi::document;
-pub use tokens::mint_token;
+pub use access::{BuyerSettings, Keys, RateLimits, Secret, mint_token, solve_challenge};
+pub use routes::document;
 
+use crate::domain::{ItemId, Refusal};
 use crate::instance::Reporter;
 use crate::metrics::{Metrics, PLACE_ORDER};
-use crate::queue::Queue;
-use crate::store::Stores;
-use problem::Problem;
-use route::Route;
+use crate::queue::{Failure, Queue};
+use crate::store::{self, StoreError, Stores};
+use access::{Challenges, Gate, cors};
+use routes::Route;
+use sale_cache::SaleCache;
+use server::body::RequestBody;
 use server::{Request, Response};
+use wire::output;
+use wire::problem::Problem;
 
+/// A handler only borrows the body, so that [`Api::answer`] can deal with what it leaves unread.
+type ApiRequest<'a> = hyper::Request<&'a mut RequestBody>;
 type Result<T = Response> = std::result::Result<T, Problem>;
 
 pub struct ApiSettings {
@@ -62,10 +57,10 @@ pub struct Api {
     queue: Arc<Queue>,
     reporter: Arc<Reporter>,
     metrics: Arc<Metrics>,
-    gate: gate::Gate,
+    gate: Gate,
     buyers: BuyerSettings,
-    sales: sales::Sales,
-    challenges: challenge::Challenges,
+    sales: Arc<SaleCache>,
+    challenges: Challenges,
     shutdown: CancellationToken,
     long_polls: Semaphore,
     bulk_budget: Semaphore,
@@ -81,64 +76,73 @@ impl Api {
         shutdown: CancellationToken,
     ) -> Arc<Self> {
         Arc::new(Self {
+            sales: SaleCache::new(stores.clone(), buyers.checkout_url.clone()),
             stores,
             queue,
             reporter,
             metrics,
-            challenges: challenge::Challenges::new(keys.token_secret.as_ref()),
-            gate: gate::Gate::new(keys, &rate_limits),
+            challenges: Challenges::new(keys.token_secret.as_ref()),
+            gate: Gate::new(keys, &rate_limits),
             buyers,
-            sales: sales::Sales::default(),
             shutdown,
-            long_polls: Semaphore::new(events::LONG_POLLS_MAX),
-            bulk_budget: Semaphore::new(batches::BUDGET_BYTES),
+            long_polls: Semaphore::new(routes::LONG_POLLS_MAX),
+            bulk_budget: Semaphore::new(routes::BULK_BUDGET_BYTES),
         })
     }
 
     pub async fn answer(self: Arc<Self>, request: Request, peer: SocketAddr) -> Response {
-        let (started, is_head) = (Instant::now(), request.method() == Method::HEAD);
+        let started = Instant::now();
+        let is_head = request.method() == Method::HEAD;
         let origin = cors::allowed(&self.buyers.cors_origins, request.headers());
-        let (name, result) = match Route::of(request.method(), request.uri().path()) {
-            Ok(route) => ((&route).into(), self.dispatch(route, request, peer).await),
-            Err(_) if origin.is_some() && request.method() == Method::OPTIONS => ("preflight", Ok(cors::preflight())),
+        let is_preflight = origin.is_some() && request.method() == Method::OPTIONS;
+        let (head, incoming) = request.into_parts();
+        let mut body = RequestBody::new(&head, incoming);
+
+        let (route_name, result) = match Route::of(&head.method, head.uri.path()) {
+            Ok(route) => {
+                let route_name = (&route).into();
+                let request = ApiRequest::from_parts(head, &mut body);
+                (route_name, routes::dispatch(&self, route, request, peer).await)
+            }
+            Err(_) if is_preflight => ("preflight", Ok(cors::preflight())),
             Err(problem) => ("none", Err(problem)),
         };
-        let outcome = result.as_ref().map_or_else(|problem| problem.code.into(), output::outcome);
-        self.metrics.answered(name, outcome, started.elapsed());
-        if result.is_err() && name == PLACE_ORDER {
-            self.metrics.refused(outcome);
-        }
+        self.record(route_name, &result, started);
+
         let mut response = result.unwrap_or_else(Problem::into_response);
+        body.finish(&mut response);
         if !self.buyers.cors_origins.is_empty() {
             cors::mark(response.headers_mut(), origin);
         }
         if is_head { output::without_body(response) } else { response }
     }
 
-    async fn dispatch(self: &Arc<Self>, route: Route, request: Request, peer: SocketAddr) -> Result {
-        let by = self.gate.admit(request.headers(), peer.ip(), route.access())?;
-        // Every request carries a future as large as the largest here, so the rare ones are boxed.
-        match route {
-            Route::PlaceOrder(item) => orders::place(self, item, by, request).await,
-            Route::GetSale(item) => sales::get(self, &item, request.headers()).await,
-            Route::ChangeOrder(item, order, verb) => orders::change(self, item, order, verb, by, request).await,
-            Route::CreateChallenge(item) => Box::pin(challenge::create(self, item, by)).await,
-            Route::CreateLink(item) => Box::pin(challenge::answer(self, item, by, request)).await,
-            Route::PlaceBatch => Box::pin(batches::place(self, request)).await,
-            Route::GetOrder(item, order) => Box::pin(orders::get(self, item, order, by)).await,
-            Route::ListOrders(item) => Box::pin(orders::list(self, item, by, request)).await,
-            Route::ListEvents(item) => Box::pin(events::list(self, item, request)).await,
-            Route::CreateItem => Box::pin(items::create(self, request)).await,
-            Route::GetItem(item) => Box::pin(items::get(self, item)).await,
-            Route::ListItems => Box::pin(items::list(self, request)).await,
-            Route::ReviseItem(item) => Box::pin(items::revise(self, item, request)).await,
-            Route::AdjustStock(item) => Box::pin(items::adjust(self, item, request)).await,
-            Route::Overview => Box::pin(overview::get(self)).await,
-            Route::Page(file) => Ok(file.serve(request.headers())),
-            Route::Health => Ok(health::alive()),
-            Route::Ready => health::ready(self),
-            Route::Metrics => Ok(health::metrics(self)),
-            Route::OpenApi => Ok(openapi::serve()),
+    fn record(&self, route_name: &'static str, result: &Result, started: Instant) {
+        let outcome = match result {
+            Ok(response) => output::outcome(response),
+            Err(problem) => problem.code.into(),
+        };
+        self.metrics.answered(route_name, outcome, started.elapsed());
+        if result.is_err() && route_name == PLACE_ORDER {
+            self.metrics.refused(outcome);
+        }
+    }
+
+    /// What a read of an item's rows found, or the problem if it failed or there is no such item.
+    fn found<T>(&self, item: &ItemId, read: store::Result<Option<T>>) -> Result<T> {
+        match read {
+            Ok(Some(found)) => Ok(found),
+            Ok(None) => Err(Refusal::NoSuchItem.into()),
+            Err(error) => Err(self.failed(Some(item), &error)),
+        }
+    }
+
+    /// The store's own words go to the log, not to the client.
+    fn failed(&self, item: Option<&ItemId>, error: &StoreError) -> Problem {
+        self.stores.log_failure(item, error);
+        match error {
+            StoreError::Unknown(_) => Failure::OutcomeUnknown.into(),
+            _ => Failure::Unavailable.into(),
         }
     }
 }

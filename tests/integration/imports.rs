@@ -9,6 +9,8 @@ const DRIVERS: [(&str, &[&str]); 4] = [
     // The simulation's auditor reads the rows itself, so that it shares no mistake with the store.
     ("rusqlite", &["store/driver/sqlite.rs", "store/driver/simulated.rs", "queue/simulation/auditor.rs"]),
 ];
+/// The demo's crowd calls the service over a socket, as any client would.
+const HTTP_CLIENT: &str = "cli/demo/crowd.rs";
 const IMPURE: &str = "async await tokio futures_util tracing fs net io env process thread Instant SystemTime print \
     println eprint eprintln";
 
@@ -34,10 +36,12 @@ fn breaches(path: &str, source: &str) -> Vec<String> {
     let code = source.lines().filter(|line| !line.trim_start().starts_with("//")).collect::<Vec<_>>().join("\n");
     let is_border = |letter: char| !letter.is_alphanumeric() && letter != '_';
     let layer = path.split('/').next().unwrap();
+    let may_use_hyper = layer == "http" || path == HTTP_CLIENT;
     let misplaced = |word: &&str| {
-        DRIVERS.iter().any(|(driver, homes)| word.starts_with(driver) && !homes.contains(&path))
-            || layer != "http" && word.split('_').next() == Some("hyper")
-            || layer == "domain" && IMPURE.split(' ').any(|impure| impure == *word)
+        let is_stray_driver = DRIVERS.iter().any(|(driver, homes)| word.starts_with(driver) && !homes.contains(&path));
+        let is_stray_hyper = !may_use_hyper && word.split('_').next() == Some("hyper");
+        let is_impure_domain = layer == "domain" && IMPURE.split(' ').any(|impure| impure == *word);
+        is_stray_driver || is_stray_hyper || is_impure_domain
     };
     let mut found: Vec<_> = code.split(is_border).filter(misplaced).map(String::from).collect();
     if layer == "domain" && code.contains("::now(") {
@@ -56,7 +60,9 @@ fn breaches(path: &str, source: &str) -> Vec<String> {
 #[test]
 fn every_file_keeps_the_import_rule() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    let (mut unread, mut files, mut faults) = (vec![root.clone()], 0, vec![]);
+    let mut unread = vec![root.clone()];
+    let mut files = 0;
+    let mut faults = vec![];
     while let Some(path) = unread.pop() {
         if path.is_dir() {
             unread.extend(path.read_dir().unwrap().map(|entry| entry.unwrap().path()));
@@ -78,6 +84,7 @@ fn each_kind_of_breach_is_noticed() {
         ("queue/mod.rs", "use super::http::Api;", "crate::http"),
         ("queue/lane.rs", "use crate::{http, store};", "crate::"),
         ("service.rs", "use hyper_util::rt::TokioIo;", "hyper_util"),
+        ("cli/demo/mod.rs", "use hyper::Request;", "hyper"),
         ("store/pool.rs", "fn f(_: mysql_async::Conn) {}", "mysql_async"),
         ("domain/item.rs", "async fn f() {}", "async"),
         ("domain/item.rs", "use std::{fmt, fs};", "fs"),

@@ -68,10 +68,75 @@ async fn an_oversized_request_is_refused_before_it_has_arrived() {
     for head in [unending, post("/v1/items/a/orders", &["a: b"; 101].join("\r\n"))] {
         assert_mentions(&answer(&mut begin(&api, head).await).await, &["431"]);
     }
-    let (http2, cookie) = (Client::new(api.address, true), "c".repeat(33 * 1024));
+    let http2 = Client::new(api.address, true);
+    let cookie = "c".repeat(33 * 1024);
     assert_eq!(http2.send("GET", "/healthz", &[("cookie", &cookie)], "").await.status, 431);
     api.send("GET", "/healthz", &[("cookie", &cookie[..30 * 1024])], "").await.expect("200");
     api.buy("a", "ann").await.expect("201");
+}
+
+const HEALTH_CHECK: &str = "GET /healthz HTTP/1.1\r\nhost: shop\r\n\r\n";
+
+/// The heads of requests that are answered without a look at their body, each with its status.
+fn answered_early(headers: &str) -> [(String, &'static str); 6] {
+    [
+        (post("/v1/items/%FF/orders", headers), "HTTP/1.1 400"),
+        (post("/v1/items/a/orders", headers).replace(API_KEY, "wrong"), "HTTP/1.1 401"),
+        (post("/v1/items", headers), "HTTP/1.1 403"),
+        (post("/v2/items", headers), "HTTP/1.1 404"),
+        (post("/healthz", headers), "HTTP/1.1 405"),
+        (post("/healthz", headers).replace("POST", "GET"), "HTTP/1.1 200"),
+    ]
+}
+
+#[tokio::test]
+async fn a_connection_outlives_an_answer_that_comes_before_a_short_body() {
+    let (_shop, api) = capped(Engine::Sqlite, "", 1024).await;
+    let body = " ".repeat(9000);
+    let length = format!("content-length: {}", body.len());
+    let too_large = (post("/v1/items/a/orders", &length), "HTTP/1.1 413");
+    let mut socket = begin(&api, "").await;
+    for (head, status) in answered_early(&length).into_iter().chain([too_large]) {
+        socket.write_all(head.as_bytes()).await.unwrap();
+        let early = answer(&mut socket).await;
+        assert!(early.starts_with(status) && !early.contains("connection: close"), "{head}{early}");
+        socket.write_all(body.as_bytes()).await.unwrap();
+    }
+    // hyper cannot tell that a chunked body has ended, so this must not pass for an unread one.
+    let chunked = post("/v1/items/a/orders", "transfer-encoding: chunked") + "f\r\n{\"buyer\":\"ann\"}\r\n0\r\n\r\n";
+    socket.write_all(chunked.as_bytes()).await.unwrap();
+    assert_mentions(&answer(&mut socket).await, &["HTTP/1.1 201"]);
+    socket.write_all(HEALTH_CHECK.as_bytes()).await.unwrap();
+    assert_mentions(&answer(&mut socket).await, &["HTTP/1.1 200"]);
+}
+
+#[tokio::test]
+async fn an_answer_before_any_other_body_announces_the_close_and_lets_the_client_finish() {
+    let (_shop, api) = capped(Engine::Sqlite, "", 1024).await;
+    // More than the sockets' buffers hold, so it can be sent only if the server reads it.
+    let long_body = " ".repeat(8 * MIB + 1);
+    let long = format!("content-length: {}", long_body.len());
+    let cases = [
+        (long.as_str(), long_body.as_str()),
+        ("transfer-encoding: chunked", "2\r\n{}\r\n0\r\n\r\n"),
+        ("expect: 100-continue\r\ncontent-length: 2", "{}"),
+    ];
+    let check = async |head: &str, status: &str, body: &str| {
+        let mut socket = begin(&api, head).await;
+        assert_mentions(&answer(&mut socket).await, &[status, "connection: close\r\n"]);
+        socket.write_all(body.as_bytes()).await.unwrap();
+        assert_eq!(hear(&mut socket).await, b"", "{head}");
+    };
+    for (headers, body) in cases {
+        for (head, status) in answered_early(headers) {
+            check(&head, status, body).await;
+        }
+    }
+    check(&post("/v1/order-batches", &long), "HTTP/1.1 413", &long_body).await;
+    let malformed = post("/v1/items/a/orders", "transfer-encoding: chunked") + "no size\r\n";
+    check(&malformed, "HTTP/1.1 400", "").await;
+    let old_client = post("/v2/items", &format!("connection: keep-alive\r\n{long}")).replace("HTTP/1.1", "HTTP/1.0");
+    check(&old_client, "HTTP/1.0 404", &long_body).await;
 }
 
 #[tokio::test]
@@ -80,14 +145,20 @@ async fn http2_streams_past_the_limit_are_refused() {
     let frame = |kind: u8, flags: u8, stream: u32, payload: &[u8]| {
         [&(payload.len() as u32).to_be_bytes()[1..], &[kind, flags], &stream.to_be_bytes(), payload].concat()
     };
-    let (headers, reset, settings, end_headers, refused_stream) = (1, 3, 4, 4, 7_u32);
+    // Three types of frame, a flag and an error code, from RFC 9113.
+    let headers = 1;
+    let reset = 3;
+    let settings = 4;
+    let end_headers = 4;
+    let refused_stream = 7_u32;
     // In HPACK: POST and http from the static table, then the path and the authorization as literals.
     let literal = |name: &[u8], value: &str| [name, &[value.len() as u8], value.as_bytes()].concat();
     let order = [literal(&[0x83, 0x86, 4], "/v1/items/a/orders"), literal(&[15, 8], &format!("Bearer {API_KEY}"))];
     let mut bytes = [&b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"[..], &frame(settings, 0, 0, &[])].concat();
     // No body follows, so every stream stays open.
     (0..=1024).for_each(|n| bytes.extend(frame(headers, end_headers, 2 * n + 1, &order.concat())));
-    let (mut socket, mut heard) = (begin(&api, bytes).await, vec![]);
+    let mut socket = begin(&api, bytes).await;
+    let mut heard = vec![];
     let refusal = frame(reset, 0, 2 * 1024 + 1, &refused_stream.to_be_bytes());
     while !heard.windows(refusal.len()).any(|part| part == refusal) {
         let more = hear(&mut socket).await;
@@ -101,13 +172,13 @@ async fn http2_streams_past_the_limit_are_refused() {
 async fn idle_and_slow_clients_give_way_when_connections_or_descriptors_run_out() {
     let crowd_out = async |config, open_files| {
         let (_shop, api) = capped(Engine::Sqlite, config, open_files).await;
-        let mut loiterers = vec![];
+        let mut idle_clients = vec![];
         for start in ["", "GET /healthz HTTP/1.1\r\nhost: sl", "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"].repeat(40) {
-            loiterers.push(begin(&api, start).await);
+            idle_clients.push(begin(&api, start).await);
         }
         assert_eq!(tally(&Client::new(api.address, false).crowd("a", "b", 20).await), "201: 20");
-        for loiterer in &mut loiterers[..2] {
-            assert_eq!(hear(loiterer).await, b"");
+        for idle_client in &mut idle_clients[..2] {
+            assert_eq!(hear(idle_client).await, b"");
         }
     };
     tokio::join!(crowd_out("[http]\nmax_connections = 50", 1024), crowd_out("", 100));
@@ -117,9 +188,9 @@ async fn idle_and_slow_clients_give_way_when_connections_or_descriptors_run_out(
 async fn a_sale_goes_on_when_accept_itself_fails() {
     // Half of these are for clients, and the process has taken more than the other half.
     let (_shop, api) = capped(Engine::Postgres, "pool_size = 1", 20).await;
-    let mut loiterers = vec![];
+    let mut idle_clients = vec![];
     for _ in 0..20 {
-        loiterers.push(begin(&api, "").await);
+        idle_clients.push(begin(&api, "").await);
     }
     eventually("accept fails", async || api.log().contains("could not accept")).await;
     Client::new(api.address, false).buy("a", "ann").await.expect("201");
@@ -130,10 +201,13 @@ async fn a_stalled_body_and_an_idle_connection_are_timed_out() {
     let (_shop, api) = capped(Engine::Sqlite, "[http]\nidle_timeout = '1s'", 1024).await;
     let head =
         format!("POST /v1/items/a/orders HTTP/1.1\r\nauthorization: Bearer {API_KEY}\r\ncontent-length: 99\r\n\r\n{{");
-    let (mut stalled, mut idle) = (begin(&api, head).await, begin(&api, "").await);
+    let mut stalled = begin(&api, head).await;
+    let mut idle = begin(&api, "").await;
     api.buy("a", "ann").await.expect("201");
     assert_eq!(hear(&mut idle).await, b"");
-    assert!(hear(&mut stalled).await.starts_with(b"HTTP/1.1 408"));
+    let timed_out = answer(&mut stalled).await;
+    assert!(timed_out.starts_with("HTTP/1.1 408"));
+    assert_mentions(&timed_out, &["connection: close"]);
 }
 
 #[tokio::test]
@@ -184,7 +258,8 @@ async fn the_long_poll_past_the_limit_is_refused_and_the_others_are_served() {
 #[tokio::test]
 async fn large_bulk_bodies_share_a_budget() {
     let (_shop, api) = capped(Engine::Sqlite, "", 1024).await;
-    let (head, padding) = (post("/v1/order-batches", &format!("content-length: {}", 8 * MIB)), vec![b'x'; 8 * MIB - 1]);
+    let head = post("/v1/order-batches", &format!("content-length: {}", 8 * MIB));
+    let padding = vec![b'x'; 8 * MIB - 1];
     // Together they are more than the cap, and none is whole yet.
     let mut sockets = join_all((0..MEMORY_CAP_MIB / 8 + 10).map(async |_| {
         let mut socket = begin(&api, &head).await;
@@ -211,7 +286,13 @@ async fn a_flood_of_unknown_items_does_not_stop_a_sale() {
     let flood = join_all((0..12).map(async |batch| {
         let order = |n| json!({"item": format!("ghost-{batch}-{n}"), "buyer": "b", "key": "k"});
         let answer = api.post("/v1/order-batches", json!({"orders": (0..1000).map(order).collect::<Vec<_>>()})).await;
-        assert!(answer["results"].as_array().unwrap().iter().all(|it| it["status"] == 404 || it["status"] == 503));
+        assert!(
+            answer["results"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(|result| result["status"] == 404 || result["status"] == 503)
+        );
     }));
     let sale = async {
         for n in 0..20 {

@@ -141,9 +141,7 @@ impl Session {
             Self::Mysql(connection) => {
                 connection.prep(query).await.unwrap().columns().iter().map(|column| column.name_str().into()).collect()
             }
-            Self::Sqlite(connection) => {
-                connection.prepare(query).unwrap().column_names().map(Into::into).collect()
-            }
+            Self::Sqlite(connection) => connection.prepare(query).unwrap().column_names().map(Into::into).collect(),
         }
     }
 

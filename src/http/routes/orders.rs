@@ -1,0 +1,151 @@
+//! Placing and reading orders.
+
+use std::sync::Arc;
+
+use hyper::StatusCode;
+use hyper::header::{HeaderValue, LOCATION, RETRY_AFTER};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::domain::{Buyer, Caller, ItemId, Key, Note, Order, OrderId, Purchase, Quantity, Refusal, Status};
+use crate::http::server::Response;
+use crate::http::wire::input;
+use crate::http::wire::order::{OrderView, default_quantity};
+use crate::http::wire::output::{self, List};
+use crate::http::wire::path::location;
+use crate::http::wire::problem::{Code, Problem};
+use crate::http::{Api, ApiRequest, Result};
+use crate::store::{OrderFilter, Wanted};
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewOrder {
+    /// Required with a key. A buyer token implies it.
+    buyer: Option<Buyer>,
+    /// 1 if left out.
+    #[serde(default = "default_quantity")]
+    quantity: Quantity,
+    reference: Option<Note>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Queued {
+    /// Always `queued`.
+    status: &'static str,
+}
+
+/// Place an order
+///
+/// A 201 means that the order is durable. Sending the same key and content again returns the same order.
+#[utoipa::path(post, path = "/v1/items/{item}/orders", operation_id = "place_order", request_body = NewOrder,
+    params(
+        ("item" = ItemId, Path),
+        ("link" = Option<String>, Query, nullable = false, description = "Part of the URL that solving a challenge gives"),
+        ("Idempotency-Key" = Key, Header, description = "New for each order, the same for its retries"),
+        ("Prefer" = Option<String>, Header, nullable = false, description = "`respond-async, wait=SECONDS`"),
+    ),
+    responses(
+        (status = 201, description = "The order", body = OrderView, headers(
+            ("Location" = String, description = "The order's path"),
+            ("Idempotent-Replayed" = String, description = "`true` if an earlier request placed it"),
+        )),
+        (status = 202, description = "Not decided yet. Send the same request again", body = Queued),
+    ))]
+pub async fn place(api: &Api, item: ItemId, by: Option<Buyer>, request: ApiRequest<'_>) -> Result {
+    let caller = match &by {
+        Some(buyer) => Caller::Buyer { passed_challenge: api.challenges.passed(&item, buyer, request.uri().query()) },
+        None => Caller::Shop,
+    };
+    // A fault in the body is reported before one in the key.
+    let key = input::idempotency_key(request.headers());
+    let patience = input::patience(request.headers());
+    let NewOrder { buyer, quantity, reference } =
+        input::json(&input::body(request.into_body(), input::ORDER_BYTES_MAX).await?)?;
+    let buyer = acting_for(buyer, by)?.ok_or_else(|| Problem::invalid("body", "missing field `buyer`"))?;
+    let purchase = Purchase { buyer, key: key?, quantity, reference, caller };
+    let Some(answer) = api.queue.place(&item, purchase, patience).await else { return Ok(queued()) };
+    let success = answer?;
+    let order = OrderView::of(&item, &success);
+    let mut response = output::created(&order, success.replayed);
+    response.headers_mut().insert(LOCATION, location(&item, Some(order.id)));
+    Ok(response)
+}
+
+/// The buyer that a request is about. `by` is the one in its token, who may name no other.
+fn acting_for(named: Option<Buyer>, by: Option<Buyer>) -> Result<Option<Buyer>> {
+    match (named, by) {
+        (Some(named), Some(by)) if named != by => Err(Problem::new(Code::Forbidden, "buyer: is not the token's buyer")),
+        (named, by) => Ok(by.or(named)),
+    }
+}
+
+fn queued() -> Response {
+    let mut response = output::json(StatusCode::ACCEPTED, &Queued { status: "queued" });
+    response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
+    response.headers_mut().insert("preference-applied", HeaderValue::from_static("respond-async"));
+    response
+}
+
+/// Read an order
+#[utoipa::path(get, path = "/v1/items/{item}/orders/{id}", operation_id = "get_order",
+    params(("item" = ItemId, Path), ("id" = OrderId, Path)),
+    responses((status = 200, description = "The order", body = OrderView)))]
+pub async fn get(api: &Api, item: ItemId, id: OrderId, by: Option<Buyer>) -> Result {
+    let owned = api.found(&item, api.stores.read(&item, &Wanted::orders(vec![id])).await)?;
+    owned.snapshot.item.check_visible_to(by.as_ref())?;
+    let order = owned.snapshot.orders.first().ok_or(Refusal::NoSuchOrder)?;
+    if !order.is_visible_to(by.as_ref()) {
+        return Err(Refusal::NoSuchOrder.into());
+    }
+    Ok(output::json(StatusCode::OK, &OrderView::new(&item, order)))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct OrderQuery {
+    buyer: Option<Buyer>,
+    /// With `buyer`: finds the order that this idempotency key placed, if any.
+    key: Option<Key>,
+    status: Option<Status>,
+    after: Option<String>,
+    #[param(minimum = 1, maximum = 1000)]
+    limit: Option<usize>,
+}
+
+/// List an item's orders
+///
+/// By id, which is nearly but not exactly the order of commit. To follow a sale, read its events.
+/// A buyer token lists only its own.
+#[utoipa::path(get, path = "/v1/items/{item}/orders", operation_id = "list_orders",
+    params(("item" = ItemId, Path), OrderQuery),
+    responses((status = 200, description = "A page of orders", body = inline(List<OrderView>))))]
+pub async fn list(api: &Api, item: ItemId, by: Option<Buyer>, request: ApiRequest<'_>) -> Result {
+    let OrderQuery { buyer, key, status, after, limit } = input::query(&request)?;
+    let limit = input::page_size(limit)?;
+    let after = match after {
+        Some(cursor) => cursor.parse().map_err(|_| input::bad_cursor())?,
+        None => OrderId::default(),
+    };
+    let (owned, orders): (_, Vec<_>) = match (acting_for(buyer, by.clone())?, key) {
+        (None, Some(_)) => return Err(Problem::invalid("key", "needs `buyer`, since keys are a buyer's own")),
+        (Some(buyer), Some(key)) => {
+            let wanted = Arc::new(Wanted { buyers: vec![(buyer, key.clone())], ..Wanted::default() });
+            let mut owned = api.found(&item, api.stores.read(&item, &wanted).await)?;
+            let history = std::mem::take(&mut owned.snapshot.histories).into_iter();
+            let has_status = |order: &Order| status.is_none_or(|status| status == order.status);
+            let is_listed = |order: &Order| order.key == key && order.id > after && has_status(order);
+            (owned, history.map(Arc::unwrap_or_clone).filter(is_listed).collect())
+        }
+        (buyer, None) => {
+            let filter = &OrderFilter { buyer, status };
+            let page = api.stores.page(&item, |store, item| async move {
+                store.orders().page(item.number, filter, after, limit + 1).await
+            });
+            api.found(&item, page.await)?
+        }
+    };
+    owned.snapshot.item.check_visible_to(by.as_ref())?;
+    let views = orders.iter().map(|order| OrderView::new(&item, order)).collect();
+    Ok(output::json(StatusCode::OK, &List::page(views, limit, |order| order.id.to_string())))
+}
