@@ -17,21 +17,21 @@ struct Arguments {
     #[command(flatten)]
     config: ConfigOption,
     #[command(subcommand)]
-    command: Command,
+    command: HotrowCommand,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum HotrowCommand {
     /// Run the order service
     Serve(cli::serve::Serve),
     /// Recompute counters, limits and ledgers from the stored rows
     ///
     /// Safe during a sale. Exits 0 if the data keeps every promise, 1 if it does not, and 2 if it could
     /// not be checked.
-    Audit(cli::audit::Audit),
+    Audit(cli::audit::AuditCommand),
     /// Import or export the catalogue as CSV
     #[command(subcommand)]
-    Items(cli::items::Items),
+    Items(cli::items::ItemsCommand),
     /// Apply or print the schema migrations
     #[command(subcommand)]
     Schema(cli::schema::Schema),
@@ -43,11 +43,11 @@ enum Command {
 async fn main() -> ExitCode {
     let Arguments { config, command } = Arguments::parse();
     let result = match command {
-        Command::Serve(serve) => serve.run(&config).await,
-        Command::Audit(audit) => audit.run(&config).await,
-        Command::Items(items) => items.run(&config).await,
-        Command::Schema(schema) => schema.run(&config).await,
-        Command::Token(token) => token.run(&config),
+        HotrowCommand::Serve(serve) => serve.run(&config).await,
+        HotrowCommand::Audit(audit) => audit.run(&config).await,
+        HotrowCommand::Items(items) => items.run(&config).await,
+        HotrowCommand::Schema(schema) => schema.run(&config).await,
+        HotrowCommand::Token(token) => token.run(&config),
     };
     hotrow::terminal::exit_code(result)
 }

@@ -55,7 +55,7 @@ pub struct CompareOptions {
     #[arg(default_value_if("brief", "true", "0.2"))]
     pub duration: Duration,
     /// Trials of each case, interleaved with those of the others
-    #[arg(long, alias = "repeats", default_value = "7", default_value_if("brief", "true", "1"))]
+    #[arg(long = "repeats", value_name = "TRIALS", default_value = "7", default_value_if("brief", "true", "1"))]
     pub trials: NonZeroU32,
     /// Requests a second in the open loops [default: a share of what hotrow sustains]
     #[arg(long, default_value_if("brief", "true", "1000"))]

@@ -7,7 +7,7 @@ use redis::{cmd, pipe};
 use crate::blocking::block_on;
 use crate::items::ItemSet;
 use crate::peers::redis::Keyspace;
-use crate::peers::{OrderAttempt, OrderRecord};
+use crate::peers::{OrderAttempt, PeerOrder};
 use crate::terminal;
 
 /// A peer's keys in Redis, deleted when it goes out of scope.
@@ -45,7 +45,7 @@ impl ScratchKeys {
         let mut orders = Vec::new();
         for (index, records) in by_item.iter().enumerate() {
             for record in records {
-                orders.push((index, OrderRecord::decode(record)?.id));
+                orders.push((index, PeerOrder::decode(record)?.id));
             }
         }
         Ok(orders)

@@ -19,7 +19,7 @@ use crate::database::{DatabaseUrl, SqlParam};
 use crate::items::ItemSet;
 use crate::load::HttpEndpoint;
 use crate::load::traffic::{write_buyer, write_key};
-use crate::peers::{OrderAttempt, OrderRecord, Peer, PeerIds, STOCK_PARTS};
+use crate::peers::{OrderAttempt, Peer, PeerIds, PeerOrder, STOCK_PARTS};
 use crate::reconcile::{StockCount, StoredSales};
 use crate::terminal;
 use crate::wire::TextBuffer;
@@ -80,7 +80,7 @@ impl RunningPeer {
             let mut orders = Vec::new();
             for (seed, buyer) in seeds.iter().zip(&buyers) {
                 let key = write_key(*seed, &mut TextBuffer::default()).to_text().into();
-                let record = OrderRecord { id: ids.next(now), key, created_micros: now.as_microsecond() };
+                let record = PeerOrder { id: ids.next(now), key, created_micros: now.as_microsecond() };
                 orders.push(OrderAttempt { item: &item, buyer, record });
             }
             self.data.keys()?.insert_orders(&item, &orders)?;

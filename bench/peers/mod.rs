@@ -135,12 +135,12 @@ pub async fn serve(options: PeerOptions) -> Result<()> {
 pub struct OrderAttempt<'a> {
     pub item: &'a str,
     pub buyer: &'a str,
-    pub record: OrderRecord,
+    pub record: PeerOrder,
 }
 
 /// What is kept of an order besides its item and buyer.
 #[derive(Clone)]
-pub struct OrderRecord {
+pub struct PeerOrder {
     pub id: i64,
     pub key: CompactString,
     pub created_micros: i64,
@@ -150,7 +150,7 @@ impl OrderAttempt<'_> {
     /// The columns of `orders` that have no default.
     pub fn row(&self) -> Vec<SqlParam<'_>> {
         use SqlParam::{Integer, Text};
-        let OrderRecord { id, key, created_micros } = &self.record;
+        let PeerOrder { id, key, created_micros } = &self.record;
         vec![Integer(*id), Text(self.item), Text(self.buyer), Text(key), Integer(PRICE), Integer(*created_micros)]
     }
 }
@@ -158,7 +158,7 @@ impl OrderAttempt<'_> {
 enum SellOutcome {
     Placed,
     /// The buyer has an order already: a replay if its key is the same, or else over the limit.
-    Earlier(OrderRecord),
+    Earlier(PeerOrder),
     SoldOut,
 }
 

@@ -9,7 +9,7 @@ use redis::{AsyncConnectionConfig, Client, Script, Value, cmd};
 use tokio::sync::Mutex;
 
 use super::sql::SqlSeller;
-use super::{OrderAttempt, OrderRecord, PerItem, SellOutcome, Seller};
+use super::{OrderAttempt, PeerOrder, PerItem, SellOutcome, Seller};
 use crate::database::SqlSession;
 use crate::database::statements::INSERT_ORDERS;
 
@@ -52,7 +52,7 @@ impl Keyspace {
         self.key(":stock:", item)
     }
 
-    /// A hash of encoded [`OrderRecord`]s by buyer.
+    /// A hash of encoded [`PeerOrder`]s by buyer.
     pub fn orders(&self, item: &str) -> String {
         self.key(":orders:", item)
     }
@@ -63,7 +63,7 @@ impl Keyspace {
     }
 }
 
-impl OrderRecord {
+impl PeerOrder {
     pub fn encode(&self) -> String {
         format!("{}\t{}\t{}", self.id, self.created_micros, self.key)
     }
@@ -110,7 +110,7 @@ impl Seller for LuaSeller {
         match call.invoke_async(&mut connection).await? {
             Value::Int(1) => Ok(SellOutcome::Placed),
             Value::Int(0) => Ok(SellOutcome::SoldOut),
-            Value::BulkString(earlier) => Ok(SellOutcome::Earlier(OrderRecord::decode(str::from_utf8(&earlier)?)?)),
+            Value::BulkString(earlier) => Ok(SellOutcome::Earlier(PeerOrder::decode(str::from_utf8(&earlier)?)?)),
             other => bail!("the script returned {other:?}"),
         }
     }
@@ -128,7 +128,7 @@ pub async fn write_stream_to_sql(keyspace: Keyspace, mut session: Box<dyn SqlSes
             let mut attempts = Vec::with_capacity(entries.len());
             for (_, (_, order)) in &entries {
                 let [item, buyer, record] = split(order)?;
-                attempts.push(OrderAttempt { item, buyer, record: OrderRecord::decode(record)? });
+                attempts.push(OrderAttempt { item, buyer, record: PeerOrder::decode(record)? });
             }
             session.insert(&INSERT_ORDERS, &attempts.iter().map(OrderAttempt::row).collect::<Vec<_>>()).await?;
             let (millisecond, sequence) = last.split_once('-').context("a stream id has no sequence number")?;

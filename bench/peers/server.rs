@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 use tokio_util::sync::CancellationToken;
 
-use super::{OrderAttempt, OrderRecord, PeerIds, SellOutcome, Seller};
+use super::{OrderAttempt, PeerIds, PeerOrder, SellOutcome, Seller};
 use crate::items::{CURRENCY, PRICE};
 
 const BODY_BYTES_MAX: usize = 4096;
@@ -91,7 +91,7 @@ impl PeerServer {
         let now = Timestamp::now();
         let id = self.ids.next(now);
         let created_micros = now.as_microsecond();
-        let attempt = OrderAttempt { item, buyer: &buyer, record: OrderRecord { id, key: key.into(), created_micros } };
+        let attempt = OrderAttempt { item, buyer: &buyer, record: PeerOrder { id, key: key.into(), created_micros } };
         match self.seller.sell(&attempt).await? {
             SellOutcome::Placed => created(path, &attempt, false),
             SellOutcome::Earlier(record) if record.key == key => {

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use tokio::sync::Semaphore;
 
-use super::{OrderAttempt, OrderRecord, PerItem, SellOutcome, Seller};
+use super::{OrderAttempt, PeerOrder, PerItem, SellOutcome, Seller};
 use crate::database::statements::{
     INSERT_ORDER, LOCK_ITEM, READ_ITEM, READ_PARTS, READ_UNITS, SELL, SELL_IF_UNCHANGED, SELL_PART, SELL_UNIT,
     SET_STOCK,
@@ -81,8 +81,7 @@ impl SqlSeller {
         let rows = session.query(statement, &[SqlParam::Text(attempt.buyer), SqlParam::Text(attempt.item)]).await?;
         let row = rows.first().context("no such item")?;
         if !row.is_null(2) {
-            let earlier =
-                OrderRecord { id: row.integer(2)?, key: row.text(3)?.into(), created_micros: row.integer(4)? };
+            let earlier = PeerOrder { id: row.integer(2)?, key: row.text(3)?.into(), created_micros: row.integer(4)? };
             return Ok(Break(SellOutcome::Earlier(earlier)));
         }
         let seen = ItemRead { available: row.integer(0)?, version_or_part: row.integer(1)? };

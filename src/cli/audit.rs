@@ -14,7 +14,7 @@ use serde::Serialize;
 const CONCURRENCY: usize = 8;
 
 #[derive(clap::Args)]
-pub struct Audit {
+pub struct AuditCommand {
     /// The items to check [default: all]
     #[arg(value_name = "ITEM")]
     items: Vec<ItemId>,
@@ -35,7 +35,7 @@ struct Finding {
     finding: String,
 }
 
-impl Audit {
+impl AuditCommand {
     pub async fn run(self, option: &ConfigOption) -> anyhow::Result<ExitCode> {
         let stores = option.load()?.open_stores().await?;
         let mut report = AuditReport::default();

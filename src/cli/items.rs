@@ -16,7 +16,7 @@ use hotrow::terminal::{count, print, print_json, progress_bar};
 use serde_json::json;
 
 #[derive(clap::Subcommand)]
-pub enum Items {
+pub enum ItemsCommand {
     /// Create the file's new items and update the rules of the others
     ///
     /// The whole file is checked first. The stock of an existing item is never overwritten. Exits 1 if
@@ -42,7 +42,7 @@ pub struct Import {
     json: bool,
 }
 
-impl Items {
+impl ItemsCommand {
     pub async fn run(self, option: &ConfigOption) -> anyhow::Result<ExitCode> {
         match self {
             Self::Import(import) => import.run(option).await,

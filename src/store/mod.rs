@@ -43,7 +43,7 @@ pub use settings::{Durability, StoreSettings, Tls};
 pub use setup::{Migrate, SCHEMA_VERSION, migration_script};
 
 use crate::domain::{Batch, ItemId, Snapshot, StoreName, Timestamp};
-use driver::{Database, Param, Reply, Statement};
+use driver::{Param, Reply, SqlRunner, Statement};
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
@@ -53,7 +53,7 @@ pub struct Store {
     name: StoreName,
     dialect: Dialect,
     durability: Durability,
-    database: Arc<dyn Database>,
+    database: Arc<dyn SqlRunner>,
     reader: query::SnapshotReader,
     committer: commit::Committer,
     /// Whether its schema, identity and durability have been checked. Nothing runs before that.
@@ -62,7 +62,7 @@ pub struct Store {
 }
 
 impl Store {
-    fn new(name: &StoreName, database: Arc<dyn Database>, dialect: Dialect, settings: &StoreSettings) -> Self {
+    fn new(name: &StoreName, database: Arc<dyn SqlRunner>, dialect: Dialect, settings: &StoreSettings) -> Self {
         Self {
             name: name.clone(),
             dialect,

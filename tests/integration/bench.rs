@@ -34,7 +34,7 @@ async fn a_baseline_takes_turns_with_hotrow_on_earlier_orders_that_stay() {
     let shop = Shop::on(Engine::Sqlite).await;
     let this_build = std::path::Path::new(BENCH).parent().unwrap();
     let mut compare = shop.command(BENCH);
-    compare.env_remove("HOTROW_CONFIG").args(["compare", "--brief", "--trials", "2", "--json", "report.json"]);
+    compare.env_remove("HOTROW_CONFIG").args(["compare", "--brief", "--repeats", "2", "--json", "report.json"]);
     compare.args(["--workloads", "aged,sold-out-aged,real-sale", "--peers", "--baseline"]).arg(this_build);
     let output = Output::of(compare.args(["--database", &Engine::Postgres.server_url()])).await.exits(0);
     assert_mentions(&output.stdout, &["Against the baseline"]);

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Database, Engine, Servers, Session, Shop, Traffic, assert_mentions, on_engines};
+use crate::support::{BackgroundSale, Database, Engine, Servers, Session, Shop, assert_mentions, on_engines};
 
 on_engines!(postgres Postgres, mysql Mysql; [tls_is_verified]);
 
@@ -43,7 +43,7 @@ async fn tls_is_verified(engine: Engine) {
     shop.configure_urls(&shop.normal.url, by_name, &trusting("ca"));
     let api = shop.start().await;
     api.create(json!({"id": "a", "stock": 1_000_000, "hold_seconds": 3600, "store": "hot"})).await;
-    let traffic = Traffic::start("a", &[&api]);
+    let traffic = BackgroundSale::start("a", &[&api]);
     traffic.await_sales().await;
     api.fill("a", "bulk", 2000).await;
     assert!(shop.hot.number(encrypted).await > 0);

@@ -42,7 +42,8 @@ async fn schema_version_1_opens_whole(engine: Engine) {
         let orders = answers[&(item_path(item) + "/orders")]["data"].as_array().unwrap();
         // Each buyer is named after the state of their order.
         for status in ["reserved", "confirmed", "cancelled", "expired", "refunded"] {
-            let (replay, order) = (api.buy(item, status).await, orders.iter().find(|it| it["buyer"] == status));
+            let replay = api.buy(item, status).await;
+            let order = orders.iter().find(|it| it["buyer"] == status);
             assert_eq!(replay.header("idempotent-replayed"), Some("true"));
             assert!(replay["status"] == status && covers(&replay.json, order.unwrap()), "{}", replay.text());
         }

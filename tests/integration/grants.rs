@@ -2,7 +2,9 @@
 
 use serde_json::json;
 
-use crate::support::{Database, Engine, Servers, Session, Shop, Traffic, assert_mentions, eventually, on_engines};
+use crate::support::{
+    BackgroundSale, Database, Engine, Servers, Session, Shop, assert_mentions, eventually, on_engines,
+};
 
 on_engines!(postgres Postgres, mysql Mysql; [the_shipped_grants_suffice]);
 
@@ -55,7 +57,8 @@ async fn run_with_least_rights(shop: &Shop, server: &str) {
     }
 
     act_as("service");
-    let (api, other) = (shop.start().await, shop.start().await);
+    let api = shop.start().await;
+    let other = shop.start().await;
     for title in ["Old", "New"] {
         let sheet = format!("id,stock,hold_seconds,title,store\na,1000000,3600,{title},normal\nb,1,1,{title},hot\n");
         std::fs::write(shop.folder.path().join("items.csv"), sheet).unwrap();
@@ -63,7 +66,7 @@ async fn run_with_least_rights(shop: &Shop, server: &str) {
     }
     assert_mentions(&shop.hotrow(&["items", "export"]).await.exits(0).stdout, &["New"]);
     api.buy("b", "forgetful").await.expect("201");
-    let traffic = Traffic::start("a", &[&api, &other]);
+    let traffic = BackgroundSale::start("a", &[&api, &other]);
     traffic.await_sales().await;
 
     act_as("migrator");

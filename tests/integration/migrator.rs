@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use tokio::process::Child;
 
 use crate::support::{
-    Database, Engine, Output, Shop, Traffic, assert_mentions, eventually, from_now, item_path, on_every_engine, signal,
+    BackgroundSale, Database, Engine, Output, Shop, assert_mentions, eventually, from_now, item_path, on_every_engine,
+    signal,
 };
 
 on_every_engine!(everything_about_an_item_carries_on_there_and_back, a_copy_that_differs_is_never_handed_the_item);
@@ -44,7 +45,7 @@ async fn everything_about_an_item_carries_on_there_and_back(engine: Engine) {
         0
     );
 
-    let traffic = Traffic::start(item, &[&api, &other]);
+    let traffic = BackgroundSale::start(item, &[&api, &other]);
     for (round, (to, left)) in [("hot", &shop.normal), ("normal", &shop.hot)].into_iter().enumerate() {
         api.patch(item, json!({"title": to, "price": round})).await.expect("200");
         let moved = json(&shop, &["move", item, "--to", to]).await;
@@ -106,7 +107,7 @@ async fn ctrl_c_and_kill_leave_the_item_selling_and_status_tells_how_to_go_on() 
     let item = "-it's $(touch pwned)";
     api.create(json!({"id": item, "stock": 1_000_000, "hold_seconds": 3600})).await;
     api.fill(item, "b", 12_000).await;
-    let traffic = Traffic::start(item, &[&api]);
+    let traffic = BackgroundSale::start(item, &[&api]);
 
     let mut interrupted = start_slow_move(&shop, item).await;
     assert_eq!(json(&shop, &["status"]).await["moves"][0]["stage"], "copying");
@@ -198,7 +199,7 @@ async fn two_watchers_promote_and_demote_what_top_shows() {
     }
     api.create(json!({"id": "soon", "stock": 1, "starts_at": from_now(300)})).await;
     shop.migrator(&["pin", "pinned"]).await.exits(0);
-    let traffic = ["busy", "pinned"].map(|item| Traffic::start(item, &[&api, &other]));
+    let traffic = ["busy", "pinned"].map(|item| BackgroundSale::start(item, &[&api, &other]));
     let store = async |item: &str| api.get(&format!("/v1/items/{item}")).await["store"].as_str().unwrap().to_owned();
 
     eventually("top counts refusals, on both instances", async || {

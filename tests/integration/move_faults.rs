@@ -10,7 +10,7 @@ use hotrow::store::Stores;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use crate::support::{Engine, Instance, LinkState, Proxy, Shop, Traffic, on_engines};
+use crate::support::{BackgroundSale, Engine, Instance, LinkState, Proxy, Shop, on_engines};
 
 // The hot store's engine varies, and every move is made in both directions.
 on_engines!(mysql Mysql; [
@@ -42,9 +42,9 @@ impl ProxiedSale {
     }
 
     /// Each case has an item of its own, so that its moves stay small.
-    async fn sell(&self, item: &str) -> Traffic {
+    async fn sell(&self, item: &str) -> BackgroundSale {
         self.instances[0].create(json!({"id": item, "stock": 1_000_000, "hold_seconds": 3600})).await;
-        let traffic = Traffic::start(item, &[&self.instances[0], &self.instances[1]]);
+        let traffic = BackgroundSale::start(item, &[&self.instances[0], &self.instances[1]]);
         traffic.await_sales().await;
         traffic
     }
@@ -74,7 +74,7 @@ impl ProxiedSale {
         }
     }
 
-    async fn check(&self, item: &str, traffic: Traffic) -> Vec<String> {
+    async fn check(&self, item: &str, traffic: BackgroundSale) -> Vec<String> {
         let failures = traffic.finish(&self.instances[1]).await;
         assert_eq!(hotrow::migrator::verify(&self.stores, &item.parse().unwrap()).await.unwrap().1, [""; 0], "{item}");
         failures

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::support::{
-    Client, Database, Engine, Instance, Servers, Session, Shop, Traffic, assert_mentions, eventually, tally,
+    BackgroundSale, Client, Database, Engine, Instance, Servers, Session, Shop, assert_mentions, eventually, tally,
 };
 
 fn address(url: &str) -> &str {
@@ -46,7 +46,7 @@ async fn a_promoted_standby_has_every_acknowledged_order() {
     let other = start(&shop, &[&standby, &primary]).await;
     create(&api, "a", 1_000_000).await;
     create(&api, "b", 1).await;
-    let traffic = Traffic::start("a", &[&api, &other]);
+    let traffic = BackgroundSale::start("a", &[&api, &other]);
     traffic.await_sales().await;
 
     // The commit outwaits statement_timeout, which must not turn it into a success.
@@ -108,7 +108,7 @@ async fn a_galera_cluster_sells_through_lag_conflicts_a_partition_and_a_dead_nod
     assert_eq!(tally(here.iter().chain(&there)), "201: 50, sold_out: 70");
 
     create(&api, "a", 1_000_000).await;
-    let traffic = Traffic::start("a", &[&api, &other]);
+    let traffic = BackgroundSale::start("a", &[&api, &other]);
     eventually("the nodes' writes collide", async || {
         traffic.await_sales().await;
         status(one, "wsrep_local_bf_aborts").await + status(two, "wsrep_local_bf_aborts").await > 10

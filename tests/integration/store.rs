@@ -84,7 +84,8 @@ impl Bench {
     }
 
     async fn item(&self, id: &str, stock: i64) -> ItemId {
-        let (hold_seconds, per_buyer_limit) = (Some(number(60)), Some(number(1000)));
+        let hold_seconds = Some(number(60));
+        let per_buyer_limit = Some(number(1000));
         let rules = Rules { hold_seconds, per_buyer_limit, currency: Some(name("EUR")), ..Rules::default() };
         let item = NewItem { id: name(id), stock: number(stock), rules, details: Details::default(), store: None };
         create_items(&self.stores, &[item]).await.unwrap();
@@ -235,8 +236,8 @@ async fn each_guard_rolls_the_whole_batch_back(engine: Engine) {
 async fn stock_guards_commute(engine: Engine) {
     let bench = Bench::new(engine).await;
     let item = bench.item("a", 2).await;
-    let (first, second) =
-        (bench.plan(&item, &[buy("ann", "1", 1)]).await, bench.plan(&item, &[buy("bob", "1", 1)]).await);
+    let first = bench.plan(&item, &[buy("ann", "1", 1)]).await;
+    let second = bench.plan(&item, &[buy("bob", "1", 1)]).await;
     assert_eq!(bench.store().commit(&second, Contention::OtherWriters).await.unwrap().version, 1);
     assert_eq!(
         bench.store().commit(&first, Contention::RowLocked).await.unwrap().counters,

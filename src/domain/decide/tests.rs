@@ -18,7 +18,9 @@ fn second(text: &str) -> Timestamp {
 
 /// `stock 5 limit 2 hold 10 from 100 to 200 public challenge`, at second 0.
 fn item(text: &str) -> Snapshot {
-    let (mut rules, mut stock, mut words) = (Rules::default(), number("0"), text.split_whitespace());
+    let mut rules = Rules::default();
+    let mut stock = number("0");
+    let mut words = text.split_whitespace();
     while let Some(word) = words.next() {
         let mut value = || words.next().unwrap();
         match word {
@@ -47,7 +49,8 @@ fn item(text: &str) -> Snapshot {
 
 fn command(text: &str) -> Command {
     let place = |buyer: &str, key: &str, quantity, caller| {
-        let (buyer, key) = (buyer.parse().unwrap(), key.parse().unwrap());
+        let buyer = buyer.parse().unwrap();
+        let key = key.parse().unwrap();
         Command::Place(Purchase { buyer, key, quantity: number(quantity), reference: None, caller })
     };
     let change = |id: &str, action, by: Option<&str>| {
@@ -106,7 +109,8 @@ fn describe(verdict: &Verdict) -> String {
 /// A line is `command => verdict`. `commit A R S` ends a batch and checks the counters, and `at N` sets the clock.
 #[track_caller]
 fn check(rules: &str, script: &str) {
-    let (mut snapshot, mut batch) = (item(rules), Vec::<(&str, &str)>::new());
+    let mut snapshot = item(rules);
+    let mut batch = Vec::<(&str, &str)>::new();
     for line in script.lines().map(str::trim).filter(|line| !line.is_empty()) {
         if let Some(time) = line.strip_prefix("at ") {
             snapshot.now = second(time);
@@ -353,7 +357,8 @@ proptest! {
             let Snapshot { item, orders, adjustments, .. } = &snapshot;
             let units = |wanted: &dyn Fn(&Order) -> bool| orders.iter().filter(|it| wanted(it)).map(|it| it.quantity.get()).sum::<i64>();
             let stock = item.first_stock.get() + adjustments.iter().map(|it| it.request.change.delta()).sum::<i64>();
-            let (reserved, sold) = (units(&|it| it.status == Status::Reserved), units(&|it| it.status == Status::Confirmed));
+            let reserved = units(&|it| it.status == Status::Reserved);
+            let sold = units(&|it| it.status == Status::Confirmed);
             prop_assert_eq!(item.counters, Counters { available: stock - reserved - sold, reserved, sold });
             prop_assert!(item.counters.available >= 0);
             for new in &batch.placed {

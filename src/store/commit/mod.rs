@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 
 use super::coalesce::{Coalescer, GroupStatement};
-use super::driver::{Database, Statement};
+use super::driver::{SqlRunner, Statement};
 use super::rows::columns;
 use super::{Result, StoreError, StoreSettings};
 use crate::domain::{Batch, Counters, ItemNumber};
@@ -42,14 +42,14 @@ pub enum Contention {
 }
 
 pub(super) struct Committer {
-    database: Arc<dyn Database>,
+    database: Arc<dyn SqlRunner>,
     coalescer: Arc<Coalescer<SharedCommit>>,
     /// Items whose rows are locked queue here, so that they can never fill the pool.
     lock_waiters: Semaphore,
 }
 
 impl Committer {
-    pub fn new(database: &Arc<dyn Database>, settings: &StoreSettings) -> Self {
+    pub fn new(database: &Arc<dyn SqlRunner>, settings: &StoreSettings) -> Self {
         Self {
             database: database.clone(),
             coalescer: Coalescer::new(SharedCommit(database.clone()), settings),
@@ -78,7 +78,7 @@ impl Committer {
 }
 
 /// One transaction for the small batches of many items. It waits for no hot row.
-struct SharedCommit(Arc<dyn Database>);
+struct SharedCommit(Arc<dyn SqlRunner>);
 
 #[derive(Clone)]
 enum SharedOutcome {
@@ -112,7 +112,7 @@ impl GroupStatement for SharedCommit {
     }
 }
 
-async fn run(database: &dyn Database, writes: &Writes<'_>) -> Result<Vec<Committed>> {
+async fn run(database: &dyn SqlRunner, writes: &Writes<'_>) -> Result<Vec<Committed>> {
     let reply = database.run(Statement::Commit, &writes.params()).await?;
     // The transaction has committed, so a row that cannot be read must not pass for a rollback.
     reply.all().map_err(|error| StoreError::Unknown(error.to_string()))

@@ -25,7 +25,7 @@ use crate::domain::StoreName;
 use crate::metrics::Metrics;
 
 #[async_trait]
-pub(super) trait Database: Send + Sync {
+pub(super) trait SqlRunner: Send + Sync {
     /// Runs one statement as a transaction of its own, and returns only once that has committed.
     async fn run(&self, statement: Statement, params: &[Param<'_>]) -> Result<Reply>;
 
@@ -37,7 +37,7 @@ pub(super) fn open(
     name: &StoreName,
     settings: &StoreSettings,
     metrics: &Metrics,
-) -> Result<Arc<dyn Database>, BadSetting> {
+) -> Result<Arc<dyn SqlRunner>, BadSetting> {
     let endpoint = settings.endpoint()?;
     let options = pool::PoolOptions { name, settings, dialect: endpoint.dialect, metrics };
     match endpoint.dialect {

@@ -9,7 +9,7 @@ use mysql_async::{Conn, DriverError, Error, IoError, Opts, OptsBuilder, Params, 
 
 use super::hosts::{Hosts, one_url_per_host};
 use super::pool::{Adapter, PoolOptions, Sql};
-use super::{Cell, Database, Dialect, MYSQL_DELIMITER, Param, Reply, Row};
+use super::{Cell, Dialect, MYSQL_DELIMITER, Param, Reply, Row, SqlRunner};
 use crate::store::error::with_causes;
 use crate::store::settings::{BadSetting, Endpoint, TLS_ADVICE};
 use crate::store::{Result, StoreError};
@@ -18,7 +18,7 @@ const PROCEDURE_EXISTS: u16 = 1304;
 
 struct Mysql(Hosts<Opts>);
 
-pub(super) fn open(endpoint: &Endpoint, options: PoolOptions) -> Result<Arc<dyn Database>, BadSetting> {
+pub(super) fn open(endpoint: &Endpoint, options: PoolOptions) -> Result<Arc<dyn SqlRunner>, BadSetting> {
     let parse = |url: String| Opts::from_url(&url).map_err(|error| BadSetting::Url(error.to_string()));
     let hosts = one_url_per_host(&endpoint.url).map(parse).collect::<Result<Vec<_>, _>>()?;
     if hosts.iter().any(|host| host.db_name().is_none()) {

@@ -10,7 +10,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::Histogram;
 use strum::VariantArray;
 
-use super::{Database, Dialect, Param, Reply, Statement, within};
+use super::{Dialect, Param, Reply, SqlRunner, Statement, within};
 use crate::domain::StoreName;
 use crate::metrics::Metrics;
 use crate::store::settings::BadSetting;
@@ -51,7 +51,7 @@ pub(super) struct PoolOptions<'a> {
 }
 
 impl PoolOptions<'_> {
-    pub fn build<A: Adapter>(self, adapter: A, hosts: usize) -> Result<Arc<dyn Database>, BadSetting> {
+    pub fn build<A: Adapter>(self, adapter: A, hosts: usize) -> Result<Arc<dyn SqlRunner>, BadSetting> {
         let pool = Pool::builder(adapter)
             .max_size(self.settings.pool_size.get())
             // The connection used last has the warmest caches.
@@ -95,7 +95,7 @@ impl<A: Adapter> Pooled<A> {
 }
 
 #[async_trait]
-impl<A: Adapter> Database for Pooled<A> {
+impl<A: Adapter> SqlRunner for Pooled<A> {
     async fn run(&self, statement: Statement, params: &[Param<'_>]) -> Result<Reply> {
         let (sql, count) = &self.statements[statement as usize];
         let mut borrowed = self.borrow().await?;

@@ -17,7 +17,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::hosts::{Hosts, one_url_per_host};
 use super::pool::{Adapter, PoolOptions, Sql};
-use super::{Cell, Column, Database, Dialect, Param, Reply, Row};
+use super::{Cell, Column, Dialect, Param, Reply, Row, SqlRunner};
 use crate::store::error::with_causes;
 use crate::store::settings::{BadSetting, Endpoint, TLS_ADVICE};
 use crate::store::{Result, StoreError};
@@ -48,7 +48,7 @@ impl PostgresConnection {
     }
 }
 
-pub(super) fn open(endpoint: &Endpoint, options: PoolOptions) -> Result<Arc<dyn Database>, BadSetting> {
+pub(super) fn open(endpoint: &Endpoint, options: PoolOptions) -> Result<Arc<dyn SqlRunner>, BadSetting> {
     let parse = |url: String| url.parse().map_err(|error| BadSetting::Url(with_causes(&error)));
     let configs = one_url_per_host(&endpoint.url).map(parse).collect::<Result<Vec<Config>, _>>()?;
     let names: Vec<_> = configs.iter().flat_map(host_names).collect();
@@ -189,7 +189,8 @@ fn translate(error: Error) -> StoreError {
     let Some(refusal) = error.as_db_error().filter(|refusal| refusal.parsed_severity() == Some(Severity::Error)) else {
         return StoreError::Unknown(with_causes(&error));
     };
-    let (code, message) = (refusal.code(), format!("{} ({})", refusal.message(), refusal.code().code()));
+    let code = refusal.code();
+    let message = format!("{} ({})", refusal.message(), code.code());
     match &code.code()[..2] {
         "HR" | "23" | "40" if *code != SqlState::T_R_STATEMENT_COMPLETION_UNKNOWN => StoreError::Conflict,
         _ if *code == SqlState::LOCK_NOT_AVAILABLE => StoreError::Locked,

@@ -13,7 +13,7 @@ use rusqlite::types::Value;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::{Database, Dialect, Param, Reply, Statement, sqlite};
+use super::{Dialect, Param, Reply, SqlRunner, Statement, sqlite};
 use crate::store::{Durability, Migrate, NORMAL, Result, Store, StoreError, StoreSettings, Stores, migration_script};
 
 type Observer = Box<dyn Fn(&Connection) + Send + Sync>;
@@ -75,7 +75,7 @@ struct Network {
 }
 
 #[async_trait]
-impl Database for Network {
+impl SqlRunner for Network {
     async fn run(&self, statement: Statement, params: &[Param<'_>]) -> Result<Reply> {
         let server = self.server.clone();
         let values = sqlite::values(params);

@@ -10,7 +10,7 @@ use rusqlite::types::{Value, ValueRef};
 use rusqlite::{Connection, Error, ErrorCode, TransactionBehavior};
 
 use super::pool::{Adapter, PoolOptions, Sql};
-use super::{Cell, Database, Dialect, Param, Reply};
+use super::{Cell, Dialect, Param, Reply, SqlRunner};
 use crate::store::settings::{BadSetting, Endpoint};
 use crate::store::{Result, StoreError};
 
@@ -21,7 +21,7 @@ const BUSY_TRIES: i32 = 4000;
 
 struct Sqlite(PathBuf);
 
-pub(super) fn open(endpoint: &Endpoint, options: PoolOptions) -> Result<Arc<dyn Database>, BadSetting> {
+pub(super) fn open(endpoint: &Endpoint, options: PoolOptions) -> Result<Arc<dyn SqlRunner>, BadSetting> {
     if endpoint.url.is_empty() || endpoint.url.ends_with(":memory:") {
         return Err(BadSetting::Url("must name a file, as in sqlite://data/normal.db".into()));
     }

@@ -6,7 +6,7 @@ use compact_str::CompactString;
 
 use crate::domain::{Buyer, Details, Item, ItemId, Key, OrderId, Snapshot, Timestamp};
 use crate::store::coalesce::{Coalescer, GroupStatement};
-use crate::store::driver::{Database, Param, Row, Statement};
+use crate::store::driver::{Param, Row, SqlRunner, Statement};
 use crate::store::rows::{self, Stored, TableBuilder, columns};
 use crate::store::{Result, StoreError, StoreSettings};
 
@@ -38,7 +38,7 @@ impl Wanted {
 pub struct SnapshotReader(Arc<Coalescer<SharedRead>>);
 
 impl SnapshotReader {
-    pub(in crate::store) fn new(database: &Arc<dyn Database>, settings: &StoreSettings) -> Self {
+    pub(in crate::store) fn new(database: &Arc<dyn SqlRunner>, settings: &StoreSettings) -> Self {
         Self(Coalescer::new(SharedRead(database.clone()), settings))
     }
 
@@ -53,7 +53,7 @@ impl SnapshotReader {
     }
 }
 
-struct SharedRead(Arc<dyn Database>);
+struct SharedRead(Arc<dyn SqlRunner>);
 
 impl GroupStatement for SharedRead {
     type Request = (ItemId, Arc<Wanted>);

@@ -18,7 +18,7 @@ pub use database::{Database, Engine, Session};
 pub use proxy::{Cut, LinkState, Proxy};
 pub use servers::Servers;
 pub use shop::{Instance, Output, Shop, signal};
-pub use traffic::Traffic;
+pub use traffic::BackgroundSale;
 
 /// Runs each `async fn(Engine)` as three tests, named `postgres::`, `mysql::` and `sqlite::`.
 macro_rules! on_every_engine {

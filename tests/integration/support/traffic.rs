@@ -12,7 +12,7 @@ use super::{Client, eventually};
 
 const CLIENTS_PER_INSTANCE: usize = 3;
 
-pub struct Traffic {
+pub struct BackgroundSale {
     item: String,
     log: Arc<Mutex<AnswerLog>>,
     stop: CancellationToken,
@@ -27,7 +27,7 @@ struct AnswerLog {
     failures: Vec<String>,
 }
 
-impl Traffic {
+impl BackgroundSale {
     /// The item needs ample stock and long holds.
     pub fn start(item: &str, instances: &[&Client]) -> Self {
         let log = Arc::<Mutex<AnswerLog>>::default();
