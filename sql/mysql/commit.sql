@@ -1,1 +1,1 @@
-CALL hotrow_commit($1, $2, $3, $4, $5, $6)
+CALL hotrow_commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)

@@ -10,6 +10,7 @@ GRANT INSERT, UPDATE ON hotrow.hotrow_items TO hotrow_service, hotrow_migrator;
 GRANT INSERT, UPDATE ON hotrow.hotrow_details TO hotrow_service, hotrow_migrator;
 GRANT INSERT, UPDATE (status, expires_at, revision, confirmed_reference, updated_at) ON hotrow.hotrow_orders
     TO hotrow_service;
+GRANT INSERT, UPDATE ON hotrow.hotrow_standings TO hotrow_service, hotrow_migrator;
 GRANT INSERT ON hotrow.hotrow_adjustments TO hotrow_service, hotrow_migrator;
 GRANT INSERT ON hotrow.hotrow_ledger TO hotrow_service, hotrow_migrator;
 GRANT EXECUTE ON PROCEDURE hotrow.hotrow_insert_items TO hotrow_service, hotrow_migrator;
@@ -21,6 +22,7 @@ GRANT EXECUTE ON PROCEDURE hotrow.hotrow_commit TO hotrow_service;
 
 -- MariaDB wants UPDATE on every column that an INSERT ... ON DUPLICATE KEY UPDATE inserts.
 GRANT INSERT, UPDATE, DELETE ON hotrow.hotrow_orders TO hotrow_migrator;
+GRANT DELETE ON hotrow.hotrow_standings TO hotrow_migrator;
 GRANT DELETE ON hotrow.hotrow_adjustments TO hotrow_migrator;
 GRANT DELETE ON hotrow.hotrow_ledger TO hotrow_migrator;
 GRANT INSERT, DELETE ON hotrow.hotrow_pins TO hotrow_migrator;

@@ -10,15 +10,16 @@ REVOKE EXECUTE ON ALL FUNCTIONS IN SCHEMA hotrow FROM PUBLIC;
 
 GRANT USAGE ON SCHEMA hotrow TO hotrow_service, hotrow_migrator;
 GRANT SELECT ON ALL TABLES IN SCHEMA hotrow TO hotrow_service, hotrow_migrator;
-GRANT INSERT, UPDATE ON hotrow_items, hotrow_details TO hotrow_service, hotrow_migrator;
+GRANT INSERT, UPDATE ON hotrow_items, hotrow_details, hotrow_standings TO hotrow_service, hotrow_migrator;
 GRANT INSERT ON hotrow_orders, hotrow_adjustments, hotrow_ledger TO hotrow_service, hotrow_migrator;
 GRANT UPDATE (status, expires_at, revision, confirmed_reference, updated_at) ON hotrow_orders
     TO hotrow_service, hotrow_migrator;
 GRANT EXECUTE ON FUNCTION hotrow_read, hotrow_adjust, hotrow_revise TO hotrow_service, hotrow_migrator;
 
 GRANT INSERT, UPDATE ON hotrow_instances TO hotrow_service;
-GRANT EXECUTE ON FUNCTION hotrow_commit TO hotrow_service;
+GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA hotrow TO hotrow_service;
+REVOKE EXECUTE ON FUNCTION hotrow_copy, hotrow_purge FROM hotrow_service;
 
-GRANT DELETE ON hotrow_orders, hotrow_adjustments, hotrow_ledger TO hotrow_migrator;
+GRANT DELETE ON hotrow_orders, hotrow_standings, hotrow_adjustments, hotrow_ledger TO hotrow_migrator;
 GRANT INSERT, DELETE ON hotrow_pins TO hotrow_migrator;
 GRANT EXECUTE ON FUNCTION hotrow_copy, hotrow_purge TO hotrow_migrator;

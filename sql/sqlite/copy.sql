@@ -1,7 +1,7 @@
 -- Applies one page of a move to its target: ledger entries, the rows that they name, and the rules.
 --
 -- Parameters: the item and the move's epoch; the version that the copy must be at, and the one it
---   reaches; the counters' deltas; the rules' revision; four tables as JSON arrays of rows.
+--   reaches; the counters' deltas; the rules' revision; five tables as JSON arrays of rows.
 -- Replay: a constraint error, as for any page that would not move the copy forward.
 UPDATE hotrow_items
 SET version = $4, rules_revision = $8, available = available + $5, reserved = reserved + $6, sold = sold + $7
@@ -18,10 +18,13 @@ SET status = excluded.status, expires_at = excluded.expires_at, revision = exclu
     confirmed_reference = excluded.confirmed_reference, updated_at = excluded.updated_at
 WHERE revision < excluded.revision;
 
+REPLACE INTO hotrow_standings SELECT $1, value ->> 0, value ->> 1, value ->> 2 FROM jsonb_each($10);
+
 INSERT INTO hotrow_adjustments
-SELECT value ->> 0, value ->> 1, value ->> 2, value ->> 3, value ->> 4, value ->> 5 FROM jsonb_each($10);
+SELECT value ->> 0, value ->> 1, value ->> 2, value ->> 3, value ->> 4, value ->> 5 FROM jsonb_each($11);
 
 INSERT INTO hotrow_ledger
-SELECT $1, value ->> 0, value ->> 1, value ->> 2, value ->> 3, value ->> 4, value ->> 5 FROM jsonb_each($11);
+SELECT $1, value ->> 0, value ->> 1, value ->> 2, value ->> 3, value ->> 4, value ->> 5, NULL
+FROM jsonb_each($12);
 
-INSERT INTO hotrow_revisions SELECT value FROM jsonb_each($12)
+INSERT INTO hotrow_revisions SELECT value FROM jsonb_each($13)

@@ -40,7 +40,7 @@ impl Schema {
                     print(format_args!("{}: schema version {SCHEMA_VERSION}", store.name()))?;
                 }
             }
-            Self::Print { dialect: Some(dialect), after, .. } => print(migration_script(dialect, after))?,
+            Self::Print { dialect: Some(dialect), after, .. } => print(migration_script(dialect, after)?)?,
             Self::Print { store: only, after, .. } => {
                 ensure!(option.config.is_some(), "pass --dialect postgres, mysql or sqlite, or --config FILE");
                 let mut stores = option.load()?.stores;
@@ -50,7 +50,7 @@ impl Schema {
                     let dialect = store.dialect()?;
                     print(format_args!(
                         "-- For the store `{name}` ({dialect}).\n\n{}",
-                        migration_script(dialect, after)
+                        migration_script(dialect, after)?
                     ))?;
                 }
             }

@@ -84,6 +84,20 @@ impl Event {
 }
 
 impl Entry {
+    /// Takes some orders out of the events' runs.
+    pub fn leave_out(&mut self, orders: &[OrderId]) {
+        let mut events = vec![];
+        for event in self.events.drain(..) {
+            for (what, id) in event.orders().filter(|(_, id)| !orders.contains(id)) {
+                Event::append(&mut events, what, id);
+            }
+            if !matches!(event, Event::Orders(..)) {
+                events.push(event);
+            }
+        }
+        self.events = events;
+    }
+
     pub fn event_count(&self) -> usize {
         self.events.iter().map(Event::count).sum()
     }

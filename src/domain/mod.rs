@@ -7,6 +7,7 @@ mod ledger;
 mod order;
 mod placement;
 mod rules;
+mod slot;
 mod time;
 mod values;
 
@@ -15,13 +16,14 @@ pub mod moves;
 pub mod snowflake;
 
 pub use command::{Action, Adjust, Adjustment, Caller, Change, Command, Outcome, Purchase, Refusal, StockChange};
-pub use decide::{Batch, Decision, Snapshot, Verdict, decide};
+pub use decide::{Batch, Decision, Snapshot, StandingChange, Verdict, decide};
 pub use item::{Counters, Item, ItemNumber, NewItem};
 pub use ledger::{Entry, Event, OrderEvent};
-pub use order::{Order, OrderId, Slot, Status};
+pub use order::{Order, OrderId, Status};
 pub use placement::{Placement, Role, Transition};
 pub(crate) use rules::with_item_fields;
 pub use rules::{Details, InvalidField, Patch, Phase, Rules};
+pub use slot::{Slot, SlotHasher, Standing};
 pub use time::Timestamp;
 pub use values::{
     Buyer, Currency, Delta, Description, HoldSeconds, INTEGER_MAX, Invalid, ItemId, Key, Money, Note, Quantity, Stock,

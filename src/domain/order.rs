@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize, Serializer};
 use strum::{EnumString, IntoStaticStr, VariantArray};
 
-use super::{Buyer, Counters, Currency, Invalid, Key, Money, Note, Quantity, Timestamp};
+use super::{Buyer, Counters, Currency, Invalid, Key, Money, Note, Quantity, Slot, Timestamp};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct OrderId(pub i64);
@@ -64,28 +64,6 @@ impl Status {
     }
 }
 
-/// An order's place in its item's one unique index, `(buyer, slot)`.
-///
-/// Two writers that decide from the same view of a buyer pick the same slot, so one of them fails.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Slot {
-    /// The buyer had exactly this many orders before. Guards both the limit and the key.
-    Numbered(i64),
-    /// The slot is the order's own key. Later orders of an item without a limit take one, so that
-    /// a buyer with a million orders costs no more than a buyer with one.
-    Keyed(Key),
-}
-
-impl Slot {
-    /// `slot_key` and `slot_number`.
-    pub fn columns(&self) -> (&str, i64) {
-        match self {
-            Self::Numbered(number) => ("", *number),
-            Self::Keyed(key) => (key.as_str(), 0),
-        }
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Order {
     pub id: OrderId,
@@ -114,6 +92,11 @@ impl Order {
 
     pub fn reference(&self) -> Option<&Note> {
         self.confirmed_reference.as_ref().or(self.placed_reference.as_ref())
+    }
+
+    /// What counts against its buyer's limit.
+    pub fn units_held(&self) -> i64 {
+        if self.status.holds_units() { self.quantity.get() } else { 0 }
     }
 
     /// How this order, as it stands, has shifted its item's counters.

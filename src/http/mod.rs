@@ -22,6 +22,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use hyper::Method;
+use hyper::http::request::Parts;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
@@ -41,9 +42,14 @@ use server::{Request, Response};
 use wire::output;
 use wire::problem::Problem;
 
-/// A handler only borrows the body, so that [`Api::answer`] can deal with what it leaves unread.
-type ApiRequest<'a> = hyper::Request<&'a mut RequestBody>;
 type Result<T = Response> = std::result::Result<T, Problem>;
+
+/// A handler only borrows the request. That keeps its future small, and lets [`Api::answer`] deal with
+/// what it leaves of the body.
+struct ApiRequest<'a> {
+    head: &'a Parts,
+    body: &'a mut RequestBody,
+}
 
 pub struct ApiSettings {
     pub keys: Keys,
@@ -90,31 +96,31 @@ impl Api {
         })
     }
 
-    pub async fn answer(self: Arc<Self>, request: Request, peer: SocketAddr) -> Response {
+    /// Not an `async fn`, whose future would hold the request twice: whole, and in parts.
+    pub fn answer(self: Arc<Self>, request: Request, peer: SocketAddr) -> impl Future<Output = Response> {
         let started = Instant::now();
-        let is_head = request.method() == Method::HEAD;
-        let origin = cors::allowed(&self.buyers.cors_origins, request.headers());
-        let is_preflight = origin.is_some() && request.method() == Method::OPTIONS;
         let (head, incoming) = request.into_parts();
         let mut body = RequestBody::new(&head, incoming);
+        async move {
+            let origin = cors::allowed(&self.buyers.cors_origins, &head.headers);
+            let (route_name, result) = match Route::of(&head.method, head.uri.path()) {
+                Ok(route) => {
+                    let route_name = (&route).into();
+                    let request = ApiRequest { head: &head, body: &mut body };
+                    (route_name, routes::dispatch(&self, route, request, peer).await)
+                }
+                Err(_) if origin.is_some() && head.method == Method::OPTIONS => ("preflight", Ok(cors::preflight())),
+                Err(problem) => ("none", Err(problem)),
+            };
+            self.record(route_name, &result, started);
 
-        let (route_name, result) = match Route::of(&head.method, head.uri.path()) {
-            Ok(route) => {
-                let route_name = (&route).into();
-                let request = ApiRequest::from_parts(head, &mut body);
-                (route_name, routes::dispatch(&self, route, request, peer).await)
+            let mut response = result.unwrap_or_else(Problem::into_response);
+            body.finish(&mut response);
+            if !self.buyers.cors_origins.is_empty() {
+                cors::mark(response.headers_mut(), origin);
             }
-            Err(_) if is_preflight => ("preflight", Ok(cors::preflight())),
-            Err(problem) => ("none", Err(problem)),
-        };
-        self.record(route_name, &result, started);
-
-        let mut response = result.unwrap_or_else(Problem::into_response);
-        body.finish(&mut response);
-        if !self.buyers.cors_origins.is_empty() {
-            cors::mark(response.headers_mut(), origin);
+            if head.method == Method::HEAD { output::without_body(response) } else { response }
         }
-        if is_head { output::without_body(response) } else { response }
     }
 
     fn record(&self, route_name: &'static str, result: &Result, started: Instant) {

@@ -42,6 +42,8 @@ pub struct Metrics {
     retries: Family<Labels<1, &'static str>, Counter>,
     pub orders_placed: Counter,
     pub holds_expired: Counter,
+    pub commits_overlapped: Counter,
+    pub repeats_skipped: Counter,
     pub batch_size: Histogram,
     pub lanes: Gauge,
     pub queued: Gauge,
@@ -76,6 +78,16 @@ impl Default for Metrics {
             retries: register!("retries", "Rounds of a lane that failed and were tried again", Family::default()),
             orders_placed: register!("orders_placed", "New orders committed", Counter::default()),
             holds_expired: register!("holds_expired", "Holds that this instance expired", Counter::default()),
+            commits_overlapped: register!(
+                "commits_overlapped",
+                "Commits that began before the one ahead of them had ended",
+                Counter::default()
+            ),
+            repeats_skipped: register!(
+                "repeats_skipped",
+                "Orders that a commit found to be stored already",
+                Counter::default()
+            ),
             batch_size: register!(
                 "batch_size",
                 "Writes in a commit",

@@ -1,55 +1,35 @@
-//! The buyers of an item whom a lane knows to have an order.
+//! The buyers of an item whom a lane has lately seen with an order.
+//!
+//! A second click comes soon after the first, so the recent buyers are the ones worth a lookup.
+//! Nothing rests on the set being complete.
 
 use foldhash::HashSet;
 
-/// Just under a size at which the set would double.
-const BUYERS_MAX: usize = 450_000;
+/// Just under a size at which a set would double.
+const GENERATION_MAX: usize = 28_000;
 
+/// Hashes, in two generations. A collision costs one needless lookup.
+#[derive(Default)]
 pub(super) struct KnownBuyers {
-    /// A collision costs one needless lookup.
-    hashes: HashSet<u32>,
-    /// The item's version as of which `hashes` has them all.
-    complete_through: Option<i64>,
-}
-
-impl Default for KnownBuyers {
-    /// An item has no buyers at version 0.
-    fn default() -> Self {
-        Self { hashes: HashSet::default(), complete_through: Some(0) }
-    }
+    newer: HashSet<u32>,
+    older: HashSet<u32>,
 }
 
 impl KnownBuyers {
     pub fn contains(&self, buyer: u32) -> bool {
-        self.hashes.contains(&buyer)
+        self.newer.contains(&buyer) || self.older.contains(&buyer)
     }
 
     pub fn len(&self) -> usize {
-        self.hashes.len()
+        self.newer.len() + self.older.len()
     }
 
-    pub fn complete_through(&self) -> Option<i64> {
-        self.complete_through
-    }
-
-    /// Returns how many were not known.
-    pub fn learn(&mut self, buyers: impl Iterator<Item = u32>) -> usize {
-        if self.hashes.len() > BUYERS_MAX {
-            self.forget();
+    pub fn learn(&mut self, buyer: u32) {
+        if self.newer.len() >= GENERATION_MAX {
+            std::mem::swap(&mut self.newer, &mut self.older);
+            self.newer.clear();
         }
-        buyers.filter(|buyer| self.hashes.insert(*buyer)).count()
-    }
-
-    /// `buyers` placed all the orders of the versions after `after`, through `through`.
-    pub fn learn_versions(&mut self, after: i64, through: i64, buyers: impl Iterator<Item = u32>) {
-        self.learn(buyers);
-        if self.complete_through == Some(after) {
-            self.complete_through = Some(through);
-        }
-    }
-
-    pub fn forget(&mut self) {
-        *self = Self { hashes: HashSet::default(), complete_through: None };
+        self.newer.insert(buyer);
     }
 }
 
@@ -58,21 +38,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_set_is_complete_only_through_versions_that_leave_no_gap() {
+    fn the_set_stays_bounded_and_keeps_the_recent_and_the_regular() {
+        const REGULAR: u32 = u32::MAX;
+        let last = 10 * GENERATION_MAX as u32;
         let mut known = KnownBuyers::default();
-        known.learn_versions(0, 2, [7, 8].into_iter());
-        known.learn_versions(3, 4, [9].into_iter());
-        assert_eq!(known.complete_through(), Some(2));
-        assert_eq!([7, 9, 10].map(|buyer| known.contains(buyer)), [true, true, false]);
-        assert_eq!(known.learn([9, 10].into_iter()), 1);
-    }
-
-    #[test]
-    fn a_set_that_has_overflowed_is_never_complete_again() {
-        let mut known = KnownBuyers::default();
-        known.learn_versions(0, 1, 0..=BUYERS_MAX as u32);
-        known.learn_versions(1, 2, [u32::MAX].into_iter());
-        assert_eq!(known.len(), 1);
-        assert_eq!(known.complete_through(), None);
+        known.learn(REGULAR);
+        for buyer in 0..=last {
+            known.learn(buyer);
+            assert!(known.contains(REGULAR) && known.len() <= 2 * GENERATION_MAX);
+            if buyer % 1000 == 0 {
+                known.learn(REGULAR);
+            }
+        }
+        assert!((last - 20_000..=last).all(|buyer| known.contains(buyer)));
+        assert!(!known.contains(0));
     }
 }

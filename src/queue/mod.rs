@@ -7,6 +7,7 @@ mod known_buyers;
 mod lane;
 mod order_ids;
 mod pending;
+mod pipeline;
 mod round;
 mod sample;
 #[cfg(test)]

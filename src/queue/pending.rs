@@ -135,8 +135,11 @@ impl Queue {
     /// Answers a repeat from the order that its earlier request placed, with no place in a lane that may be full.
     async fn replay(&self, item: &ItemId, repeat: &Purchase, order: Arc<Order>) -> Option<Success> {
         let Owned { store, mut snapshot } = self.stores.read(item, &Wanted::orders(vec![order.id])).await.ok()??;
-        snapshot.histories = std::mem::take(&mut snapshot.orders);
-        match decide(&snapshot, [Command::Place(repeat.clone())].iter(), order.id).verdicts.pop()? {
+        snapshot.in_slots = std::mem::take(&mut snapshot.orders);
+        match decide(&snapshot, [Command::Place(repeat.clone())].iter(), order.id, self.stores.hasher())
+            .verdicts
+            .pop()?
+        {
             Verdict::Replayed(outcome) => Some(Success { outcome, replayed: true, store: store.name().clone() }),
             _ => None,
         }

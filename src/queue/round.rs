@@ -1,104 +1,135 @@
-//! One round of a lane: read, decide, commit, answer.
+//! One round of a lane, in two halves. [`Round::prepare`] reads, decides, and answers what needs no write.
+//! The commit follows, and [`Round::settle`] answers the rest.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::cache::Assumptions;
 use super::lane::Lane;
 use super::ticket::Ticket;
 use super::{Failure, Queue, Success};
-use crate::domain::{Command, Decision, Order, OrderId, Refusal, Role, Snapshot, Status, Verdict, decide};
-use crate::store::{Contention, Owned, Result, StoreError, Wanted};
+use crate::domain::{
+    Batch, Command, Decision, Item, OrderId, Outcome, Refusal, Role, Snapshot, Status, Verdict, decide,
+};
+use crate::store::{CommitOptions, Committed, Contention, Owned, Result, Store, StoreError, Wanted};
 
 const FREEZE_POLL: Duration = Duration::from_millis(1);
-/// Refusals in one round from which it pays to learn all of the item's buyers.
-const STORM: usize = 32;
 
 pub(super) struct Round<'a> {
-    pub queue: &'a Queue,
-    pub lane: &'a Lane,
+    queue: &'a Queue,
+    lane: &'a Lane,
     /// Answered tickets leave. What remains is deferred or, after an error, to be tried again.
-    pub tickets: &'a mut Vec<Ticket>,
+    pub tickets: Vec<Ticket>,
+    /// For each ticket of a prepared round, its answer if the batch commits.
+    outcomes: Vec<Option<Outcome>>,
     /// Why the last attempt at these tickets failed.
-    pub last_error: Option<&'a StoreError>,
+    pub last_error: Option<StoreError>,
 }
 
-#[derive(Default)]
-pub(super) struct RoundResult {
-    pub writes: usize,
+/// A batch that is decided and not yet committed.
+#[derive(Clone)]
+pub(super) struct Prepared {
+    pub store: Arc<Store>,
+    pub batch: Arc<Batch>,
+    pub options: CommitOptions,
     /// The writes per second that a move has asked for.
     pub pace: Option<i64>,
+    /// Whether it left a ticket waiting that a later batch must not overtake.
+    pub has_deferred: bool,
 }
 
-impl Round<'_> {
-    pub async fn run(mut self) -> Result<RoundResult> {
-        let mut assumptions = self.lane.cache.lock().assume(self.tickets, self.last_error.is_some());
-        let guess = self.lane.cache.lock().guess(&assumptions);
-        if let Some(guess) = guess {
-            let decision = self.decide(&guess.snapshot)?;
-            if !decision.verdicts.iter().any(is_refusal) {
-                return self.conclude(&guess, decision).await;
+impl Prepared {
+    pub async fn commit(&self) -> Result<Committed> {
+        self.store.commit(&self.batch, &self.options).await
+    }
+}
+
+impl<'a> Round<'a> {
+    pub fn new(queue: &'a Queue, lane: &'a Lane, tickets: Vec<Ticket>) -> Self {
+        Self { queue, lane, tickets, outcomes: vec![], last_error: None }
+    }
+
+    /// `None` if there is nothing to commit.
+    pub async fn prepare(&mut self) -> Result<Option<Prepared>> {
+        self.fail_the_late();
+        if self.tickets.is_empty() {
+            return Ok(None);
+        }
+        let mut assumed_new = match self.last_error {
+            None => self.lane.cache.lock().assume_new(&self.tickets),
+            Some(_) => vec![false; self.tickets.len()],
+        };
+        if !assumed_new.contains(&false) {
+            let guess = self.lane.cache.lock().guess(assumed_new.len());
+            if let Some(guess) = guess {
+                let decision = self.decide(&guess.snapshot)?;
+                if !decision.verdicts.iter().any(is_refusal) {
+                    return Ok(self.adopt(guess, decision));
+                }
             }
         }
         loop {
-            let Some(owned) = self.read(&assumptions).await? else {
-                self.tickets.drain(..).for_each(|ticket| ticket.answer(Err(Refusal::NoSuchItem.into())));
-                return Ok(RoundResult::default());
+            let Some(owned) = self.read(&assumed_new).await? else {
+                self.fail(&Refusal::NoSuchItem.into(), |_| true);
+                return Ok(None);
             };
             if owned.snapshot.item.placement.role == Role::Frozen {
-                return wait_for_thaw(&owned).await;
+                return wait_for_thaw(&owned).await.map(|()| None);
             }
             let decision = self.decide(&owned.snapshot)?;
-            if assumptions.are_facts_in(&owned.snapshot) {
-                return self.conclude(&owned, decision).await;
+            let mut verdicts = decision.verdicts.iter().zip(&assumed_new);
+            if !verdicts.any(|(verdict, assumed_new)| *assumed_new && is_refusal(verdict)) {
+                return Ok(self.adopt(owned, decision));
             }
-            let mut verdicts = decision.verdicts.iter().zip(&assumptions.is_new);
-            if verdicts.any(|(verdict, assumed_new)| *assumed_new && is_refusal(verdict)) {
-                let mut cache = self.lane.cache.lock();
-                cache.be_wary();
-                assumptions = cache.assume(self.tickets, true);
-                continue;
-            }
-            let refusals = decision.verdicts.iter().filter(|verdict| is_refusal(verdict)).count();
-            let result = self.conclude(&owned, decision).await?;
-            if refusals >= STORM
-                && let Err(error) = self.learn_buyers(&owned).await
-            {
-                tracing::debug!(%error, "could not follow the ledger");
-            }
-            return Ok(result);
+            // That buyer may have an order after all, and then the answer is a replay.
+            self.lane.cache.lock().be_wary();
+            assumed_new.fill(false);
         }
     }
 
-    async fn read(&self, assumptions: &Assumptions) -> Result<Option<Owned>> {
+    /// A round needs time to read. Without this margin, the head of a backlog would always be too late to commit.
+    fn fail_the_late(&mut self) {
+        let soon = Instant::now() + self.queue.settings.request_timeout / 10;
+        let failure = if self.last_error.is_some() { Failure::Unavailable } else { Failure::Overloaded };
+        self.fail(&failure, |ticket| ticket.deadline <= soon);
+    }
+
+    pub fn fail(&mut self, failure: &Failure, is_chosen: impl Fn(&Ticket) -> bool) {
+        for ticket in self.tickets.extract_if(.., |ticket| is_chosen(ticket)) {
+            ticket.answer(Err(failure.clone()));
+        }
+    }
+
+    async fn read(&self, assumed_new: &[bool]) -> Result<Option<Owned>> {
+        let stores = &self.queue.stores;
         let mut wanted = Wanted::default();
         let mut adjustment_key = None;
-        for (ticket, assumed_new) in self.tickets.iter().zip(&assumptions.is_new) {
+        for (ticket, assumed_new) in self.tickets.iter().zip(assumed_new) {
             match &ticket.command {
                 Command::Place(_) if *assumed_new => {}
-                Command::Place(purchase) => wanted.buyers.push((purchase.buyer.clone(), purchase.key.clone())),
+                Command::Place(purchase) => {
+                    wanted.slots.push(stores.hasher().key_range(&purchase.buyer, &purchase.key))
+                }
                 Command::Change(change) => wanted.orders.push(change.order),
                 Command::Adjust(adjust) => adjustment_key = Some(&adjust.key),
                 Command::Revise(_) => wanted.details = true,
             }
         }
-        let stores = &self.queue.stores;
         let item = &self.lane.item;
         let owned = match adjustment_key {
             None => stores.read(item, &Arc::new(wanted)).await?,
             Some(key) => {
-                let found =
-                    stores.page(item, |store, item| async move { store.adjustments().by_key(item.number, key).await });
-                found.await?.map(|(mut owned, adjustment)| {
+                let read =
+                    |store: Arc<Store>, item: Item| async move { store.adjustments().by_key(item.number, key).await };
+                stores.page(item, read).await?.map(|(mut owned, adjustment)| {
                     owned.snapshot.adjustments.extend(adjustment.map(Arc::new));
                     owned
                 })
             }
         };
         if let Some(owned) = &owned {
-            self.lane.cache.lock().note_read(assumptions, owned, self.buyers_of(&owned.snapshot.histories));
+            self.lane.cache.lock().note_read(owned);
             self.lane.move_to(self.queue.capacity_of(Some(&owned.store)));
         }
         Ok(owned)
@@ -110,78 +141,91 @@ impl Round<'_> {
             purchases => self.queue.ids.take(purchases),
         };
         let first_id = first_id.ok_or_else(|| StoreError::Unavailable("the lease on order ids has run out".into()))?;
-        Ok(decide(snapshot, self.tickets.iter().map(|ticket| &ticket.command), first_id))
+        let commands = self.tickets.iter().map(|ticket| &ticket.command);
+        Ok(decide(snapshot, commands, first_id, self.queue.stores.hasher()))
     }
 
-    /// Answers what the snapshot settles, commits, and answers the rest.
-    async fn conclude(&mut self, owned: &Owned, Decision { batch, verdicts }: Decision) -> Result<RoundResult> {
-        let success = |outcome, replayed| Ok(Success { outcome, replayed, store: owned.store.name().clone() });
-        // For each ticket that remains, its answer if the batch commits.
-        let mut outcomes = Vec::with_capacity(verdicts.len());
-        let decided = std::mem::replace(self.tickets, Vec::with_capacity(verdicts.len()));
+    /// Answers what the snapshot settles, and keeps the other tickets for the commit.
+    fn adopt(&mut self, Owned { store, snapshot }: Owned, Decision { batch, verdicts }: Decision) -> Option<Prepared> {
+        let has_deferred = verdicts.contains(&Verdict::Deferred);
+        let mut cache = self.lane.cache.lock();
+        let decided = std::mem::replace(&mut self.tickets, Vec::with_capacity(verdicts.len()));
+        self.outcomes = Vec::with_capacity(verdicts.len());
         for (ticket, verdict) in decided.into_iter().zip(verdicts) {
+            if ticket.is_purchase() && matches!(verdict, Verdict::Written(_) | Verdict::Replayed(_)) {
+                cache.buyers.learn(ticket.buyer_hash);
+            }
             match verdict {
                 Verdict::Refused(refusal) => ticket.answer(Err(Failure::Refused(refusal))),
-                Verdict::Replayed(outcome) => ticket.answer(success(outcome, true)),
+                Verdict::Replayed(outcome) => {
+                    ticket.answer(Ok(Success { outcome, replayed: true, store: store.name().clone() }));
+                }
                 Verdict::Written(outcome) => {
                     self.tickets.push(ticket);
-                    outcomes.push(Some(outcome));
+                    self.outcomes.push(Some(outcome));
                 }
-                Verdict::Deferred => {
+                Verdict::Deferred | Verdict::Repeated => {
                     self.tickets.push(ticket);
-                    outcomes.push(None);
+                    self.outcomes.push(None);
                 }
             }
         }
-        // The read was slow. The next round turns the late tickets away.
+        // If the read was slow, the next round turns the late tickets away.
         let now = Instant::now();
         if batch.is_empty() || self.tickets.iter().any(|ticket| ticket.deadline <= now) {
-            return Ok(RoundResult::default());
+            return None;
         }
 
-        let batch = Arc::new(batch);
         let contention = match self.last_error {
             Some(StoreError::Locked) => Contention::RowLocked,
-            None if self.lane.cache.lock().is_sole_writer() => Contention::SoleWriter,
+            None if cache.is_sole_writer() => Contention::SoleWriter,
             _ => Contention::OtherWriters,
         };
-        let committed = owned.store.commit(&batch, contention).await;
+        Some(Prepared {
+            store,
+            batch: Arc::new(batch),
+            options: CommitOptions { contention, skips_repeats: cache.expects_repeats(), follows: None },
+            pace: snapshot.item.placement.pace_at(snapshot.now),
+            has_deferred,
+        })
+    }
+
+    /// Answers the tickets that the commit has written, and returns how many they were. A repeat that it
+    /// skipped stays, to be answered from the order that it repeats.
+    pub fn settle(
+        &mut self,
+        Prepared { store, batch, options, .. }: &Prepared,
+        committed: Result<Committed>,
+    ) -> Result<usize> {
         if let Err(StoreError::Unknown(_)) = committed {
-            for (ticket, outcome) in self.tickets.iter_mut().zip(&outcomes) {
+            for (ticket, outcome) in self.tickets.iter_mut().zip(&self.outcomes) {
                 ticket.in_doubt |= outcome.is_some();
             }
         }
-        self.lane.cache.lock().note_commit(committed?, batch.revised.is_some(), self.buyers_of(&batch.placed));
+        let committed = committed?;
+        self.lane.cache.lock().note_commit(&committed, batch.revised.is_some());
+        let repeats = committed.repeats.unwrap_or_default();
 
-        let writes = outcomes.iter().flatten().count();
-        for (ticket, outcome) in std::mem::take(self.tickets).into_iter().zip(outcomes) {
+        let mut writes = 0;
+        for (ticket, outcome) in std::mem::take(&mut self.tickets).into_iter().zip(self.outcomes.drain(..)) {
             match outcome {
-                Some(outcome) => ticket.answer(success(outcome, false)),
+                Some(Outcome::Order(order)) if repeats.contains(&order.id) => self.tickets.push(ticket),
+                Some(outcome) => {
+                    writes += 1;
+                    ticket.answer(Ok(Success { outcome, replayed: false, store: store.name().clone() }));
+                }
                 None => self.tickets.push(ticket),
             }
         }
         let metrics = &self.queue.metrics;
         let expired = batch.changed.iter().filter(|order| order.status == Status::Expired);
-        metrics.orders_placed.inc_by(batch.placed.len() as u64);
+        metrics.orders_placed.inc_by((batch.placed.len() - repeats.len()) as u64);
+        metrics.commits_overlapped.inc_by(options.follows.is_some().into());
+        metrics.repeats_skipped.inc_by(repeats.len() as u64);
         metrics.holds_expired.inc_by(expired.count() as u64);
         metrics.batch_size.observe(writes as f64);
         self.lane.note_commit(writes);
-        Ok(RoundResult { writes, pace: owned.snapshot.item.placement.pace_at(owned.snapshot.now) })
-    }
-
-    /// Follows one page of the ledger, to learn the buyers that other instances have served. Once it
-    /// knows them all, the lane answers a storm from the item's row alone.
-    async fn learn_buyers(&self, Owned { store, snapshot }: &Owned) -> Result<()> {
-        let Some(known) = self.lane.cache.lock().buyers.complete_through() else { return Ok(()) };
-        let page = store.copies().read_page(&snapshot.item, known, snapshot.item.version).await?;
-        if let Some(last) = page.entries.last() {
-            self.lane.cache.lock().buyers.learn_versions(known, last.version, self.buyers_of(&page.orders));
-        }
-        Ok(())
-    }
-
-    fn buyers_of(&self, orders: &[Arc<Order>]) -> impl Iterator<Item = u32> {
-        orders.iter().map(|order| self.queue.buyer_hash(&order.buyer))
+        Ok(writes)
     }
 }
 
@@ -190,12 +234,12 @@ fn is_refusal(verdict: &Verdict) -> bool {
 }
 
 /// The tickets keep their place. A migrator that has outstayed its lease is overruled.
-async fn wait_for_thaw(Owned { store, snapshot }: &Owned) -> Result<RoundResult> {
+async fn wait_for_thaw(Owned { store, snapshot }: &Owned) -> Result<()> {
     let item = &snapshot.item;
     if item.placement.lease_holds(snapshot.now) {
         tokio::time::sleep(FREEZE_POLL).await;
     } else if store.placements().apply(item.number, &item.placement.thaw()).await? {
         tracing::warn!(item = ?item.id.as_str(), "thawed an item whose migrator outstayed its lease");
     }
-    Ok(RoundResult::default())
+    Ok(())
 }

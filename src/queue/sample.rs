@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Queue;
+use super::known_buyers::KnownBuyers;
 use crate::store::Heat;
 
 /// Over all lanes. Each costs about ten bytes.
@@ -22,7 +23,7 @@ impl Queue {
 
             let mut cache = lane.cache.lock();
             if known_buyers + cache.buyers.len() > KNOWN_BUYERS_MAX {
-                cache.buyers.forget();
+                cache.buyers = KnownBuyers::default();
             }
             known_buyers += cache.buyers.len();
 

@@ -9,7 +9,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::cache::LaneCache;
 use super::lane::{BATCH_MAX, Lane, Permit};
-use super::round::{Round, RoundResult};
+use super::pipeline::{self, Written};
+use super::round::Round;
 use super::ticket::Ticket;
 use super::{Failure, Queue};
 use crate::store::StoreError;
@@ -24,10 +25,16 @@ pub(super) async fn work(queue: Arc<Queue>, lane: Arc<Lane>, permit: Permit) {
         let started = Instant::now();
         let mut batch_limit = BATCH_MAX;
         match AssertUnwindSafe(run_with_retries(&queue, &lane, tickets)).catch_unwind().await {
-            Ok(RoundResult { writes, pace: Some(pace) }) => {
+            Ok(Written { writes, pace: Some(pace) }) => {
                 batch_limit = keep_pace(pace / queue.settings.width.get() as i64, writes, started).await;
             }
-            Ok(_) => {}
+            Ok(Written { writes, pace: None }) => {
+                // Other writers' commits keep the row busy meanwhile, and refusals are in no hurry.
+                let gains_by_waiting = writes == 0 || !lane.cache.lock().is_sole_writer();
+                if gains_by_waiting && queue.settings.width.get() == 1 {
+                    lane.linger().await;
+                }
+            }
             // The unwinding dropped the batch's tickets, which tells their clients that the outcome is unknown.
             Err(_panic) => {
                 queue.metrics.lane_panics.inc();
@@ -52,60 +59,47 @@ async fn keep_pace(writes_per_second: i64, writes: usize, started: Instant) -> u
 
 /// Runs rounds for one batch until one succeeds or no ticket is left. A retry admits no newcomers,
 /// and a batch that fails again is halved, so that a bad request ends up failing alone.
-async fn run_with_retries(queue: &Queue, lane: &Lane, mut tickets: Vec<Ticket>) -> RoundResult {
-    let mut last_error: Option<StoreError> = None;
+async fn run_with_retries(queue: &Queue, lane: &Lane, tickets: Vec<Ticket>) -> Written {
+    let mut round = Round::new(queue, lane, tickets);
     loop {
-        let is_retry = last_error.is_some();
-        // A round needs time to read. Without this margin, the head of a backlog would always be too late to commit.
-        let soon = Instant::now() + queue.settings.request_timeout / 10;
-        let too_late = if is_retry { Failure::Unavailable } else { Failure::Overloaded };
-        fail(&mut tickets, &too_late, |ticket| ticket.deadline <= soon);
-        if tickets.is_empty() {
-            return RoundResult::default();
-        }
-
-        let round = Round { queue, lane, tickets: &mut tickets, last_error: last_error.as_ref() };
-        let error = match round.run().await {
-            Ok(result) => {
-                lane.put_back(tickets);
-                return result;
+        let error = match pipeline::run(queue, lane, &mut round).await {
+            Ok(written) => {
+                lane.put_back(round.tickets);
+                return written;
             }
             Err(error) => error,
         };
         queue.metrics.retried((&error).into());
-        lane.cache.lock().be_wary();
-        if !is_retry && error != StoreError::Conflict {
-            queue.stores.log_failure(Some(&lane.item), &error);
+        if round.last_error.is_none() {
+            match error {
+                StoreError::Conflict => lane.cache.lock().note_conflict(),
+                _ => queue.stores.log_failure(Some(&lane.item), &error),
+            }
         }
-        prepare_retry(queue, lane, &mut tickets, &error, is_retry).await;
-        last_error = Some(error);
+        prepare_retry(queue, lane, &mut round, &error).await;
+        round.last_error = Some(error);
     }
 }
 
-async fn prepare_retry(queue: &Queue, lane: &Lane, tickets: &mut Vec<Ticket>, error: &StoreError, failed_before: bool) {
+async fn prepare_retry(queue: &Queue, lane: &Lane, round: &mut Round<'_>, error: &StoreError) {
+    let failed_before = round.last_error.is_some();
     if let StoreError::Unavailable(_) = error {
         // No use in keeping clients waiting for a store that is known to be down.
         let is_down = queue.stores.route(&lane.item).is_none_or(|store| !store.is_healthy());
         if failed_before && is_down {
-            fail(tickets, &Failure::Unavailable, |ticket| !ticket.in_doubt);
+            round.fail(&Failure::Unavailable, |ticket| !ticket.in_doubt);
         }
         sleep(OUTAGE_PAUSE).await;
-    } else if tickets.len() == 1 && !error.is_passing() {
-        fail(tickets, &Failure::Unavailable, |_| true);
+    } else if round.tickets.len() == 1 && !error.is_passing() {
+        round.fail(&Failure::Unavailable, |_| true);
         // If every request fails, as after a revoked grant, this keeps the lane from hammering the store.
         sleep(OUTAGE_PAUSE).await;
     } else if failed_before {
-        let second_half = tickets.split_off(tickets.len().div_ceil(2));
+        let second_half = round.tickets.split_off(round.tickets.len().div_ceil(2));
         lane.put_back(second_half);
         // A lone ticket that keeps failing must not spin.
-        if tickets.len() == 1 {
+        if round.tickets.len() == 1 {
             sleep(Duration::from_millis(1)).await;
         }
-    }
-}
-
-fn fail(tickets: &mut Vec<Ticket>, failure: &Failure, is_chosen: impl Fn(&Ticket) -> bool) {
-    for ticket in tickets.extract_if(.., |ticket| is_chosen(ticket)) {
-        ticket.answer(Err(failure.clone()));
     }
 }

@@ -4,22 +4,30 @@ use futures_util::future::try_join_all;
 
 use super::{OrderFilter, ROWS_PER_PAGE, Result, Store, StoreError, Stores, Wanted};
 use crate::domain::audit::Audit;
-use crate::domain::{Item, ItemId, ItemNumber, OrderId};
+use crate::domain::{Item, ItemId, ItemNumber, OrderId, SlotHasher};
 
 /// Ledger entries to a read. One can hold thousands of events.
 const LEDGER_SPAN: i64 = 256;
 
 /// What is wrong with the item's rows, or `None` if there is no such item. The sale may go on.
 pub async fn audit_item(stores: &Stores, item: &ItemId) -> Result<Option<Vec<String>>> {
-    match stores.page(item, |store, item| async move { audit_rows(&store, item).await }).await {
+    match stores.page(item, |store, item| async move { audit_rows(&store, item, stores.hasher()).await }).await {
         Ok(found) => Ok(found.map(|(_, findings)| findings)),
         Err(corrupt @ StoreError::Corrupt(_)) => Ok(Some(vec![corrupt.to_string()])),
         Err(error) => Err(error),
     }
 }
 
-async fn audit_rows(store: &Store, item: Item) -> Result<Vec<String>> {
-    let mut audit = Audit::new(item.clone());
+async fn audit_rows(store: &Store, item: Item, hasher: &SlotHasher) -> Result<Vec<String>> {
+    let mut audit = Audit::new(item.clone(), hasher.clone());
+
+    let mut after = None;
+    loop {
+        let page = store.standings().page(item.number, after.as_ref()).await?;
+        page.iter().for_each(|standing| audit.standing(standing));
+        let Some(last) = page.get(ROWS_PER_PAGE - 1) else { break };
+        after = Some(last.buyer.clone());
+    }
 
     let mut after = OrderId(i64::MIN);
     loop {

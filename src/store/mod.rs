@@ -29,7 +29,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use audit::{audit_item, find_strays};
-pub use commit::{COMMIT_WINDOW, Committed, Contention};
+pub use commit::{COALESCED_ORDERS_MAX, COMMIT_WINDOW, CommitOptions, Committed, Contention};
 pub use driver::Dialect;
 #[cfg(test)]
 pub(crate) use driver::simulated;
@@ -40,7 +40,7 @@ pub use registry::{Heat, IdSpan, InstanceReport, REPORT_EVERY, WorkerLease, syst
 pub use routing::{NORMAL, Owned, Stores, create_items};
 pub use rows::declared_tables;
 pub use settings::{Durability, StoreSettings, Tls};
-pub use setup::{Migrate, SCHEMA_VERSION, migration_script};
+pub use setup::{Migrate, NeedsHotrow, SCHEMA_VERSION, migration_script};
 
 use crate::domain::{Batch, ItemId, Snapshot, StoreName, Timestamp};
 use driver::{Param, Reply, SqlRunner, Statement};
@@ -83,6 +83,11 @@ impl Store {
         self.dialect
     }
 
+    /// The fewest orders that are worth a second commit in flight, if any number is.
+    pub fn follower_min(&self) -> Option<usize> {
+        self.database.follower_min()
+    }
+
     /// As of the last [`Stores::probe`].
     pub fn is_healthy(&self) -> bool {
         self.healthy.load(Relaxed)
@@ -95,9 +100,9 @@ impl Store {
     }
 
     /// Writes all of the batch or, if one of its guards fails, none of it.
-    pub async fn commit(&self, batch: &Arc<Batch>, contention: Contention) -> Result<Committed> {
+    pub async fn commit(&self, batch: &Arc<Batch>, options: &CommitOptions) -> Result<Committed> {
         self.check_verified()?;
-        self.committer.commit(batch, contention).await
+        self.committer.commit(batch, options).await
     }
 
     pub async fn clock(&self) -> Result<Timestamp> {
@@ -110,6 +115,10 @@ impl Store {
 
     pub fn orders(&self) -> query::Orders<'_> {
         query::Orders(self)
+    }
+
+    pub fn standings(&self) -> query::Standings<'_> {
+        query::Standings(self)
     }
 
     pub fn adjustments(&self) -> query::Adjustments<'_> {

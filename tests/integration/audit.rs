@@ -7,7 +7,7 @@ use crate::support::{Engine, Shop, assert_mentions, on_every_engine};
 on_every_engine!(each_kind_of_corruption_is_caught, a_running_sale_passes);
 
 /// What is done to an item's rows, and what the audit must then say.
-const CORRUPTIONS: [(&str, &str); 17] = [
+const CORRUPTIONS: [(&str, &str); 20] = [
     ("UPDATE hotrow_items SET available = available + 1 WHERE number = @", "available is 12, but the rows make it 11"),
     ("UPDATE hotrow_items SET reserved = 0 WHERE number = @", "reserved is 0"),
     ("UPDATE hotrow_items SET sold = sold + 1 WHERE number = @", "sold is 4"),
@@ -27,6 +27,9 @@ const CORRUPTIONS: [(&str, &str); 17] = [
     ),
     ("UPDATE hotrow_orders SET expires_at = NULL WHERE item = @ AND buyer = 'waiting'", "would never expire"),
     ("UPDATE hotrow_orders SET idempotency_key = 'k' WHERE item = @ AND buyer = 'twice'", "two orders with the key"),
+    ("UPDATE hotrow_orders SET buyer_hash = 1 WHERE item = @ AND buyer = 'paid'", "a retry would not find it"),
+    ("UPDATE hotrow_standings SET held = 0 WHERE item = @", "the standing of buyer"),
+    ("DELETE FROM hotrow_standings WHERE item = @", "their orders make [1, 0]"),
     ("DELETE FROM hotrow_ledger WHERE item = @ AND version = 2", "jumps from version 1 to 3"),
     (
         "UPDATE hotrow_ledger SET events = replace(events, 'cancelled', 'refunded') WHERE item = @",
@@ -66,11 +69,13 @@ async fn each_kind_of_corruption_is_caught(engine: Engine) {
 
 async fn a_running_sale_passes(engine: Engine) {
     let (shop, api) = Shop::open(engine).await;
-    api.create(json!({"id": "a", "stock": 1_000_000, "per_buyer_limit": 1, "hold_seconds": 1, "store": "hot"})).await;
+    api.create(json!({"id": "a", "stock": 1_000_000, "per_buyer_limit": 1000, "hold_seconds": 1, "store": "hot"}))
+        .await;
     let sale = async {
         for round in 0.. {
             let ids = api.fill("a", &format!("b{round}-"), 50).await;
-            tokio::join!(api.change("a", &ids[0], "confirm"), api.adjust("a", &ids[1], json!({"delta": -1})));
+            let second = api.place("a", &ids[2], json!({"buyer": "regular"}));
+            tokio::join!(second, api.change("a", &ids[0], "confirm"), api.adjust("a", &ids[1], json!({"delta": -1})));
         }
     };
     let audits = async {

@@ -7,8 +7,12 @@ use crate::support::{Engine, Shop, item_path, on_every_engine};
 
 on_every_engine!(schema_version_1_opens_whole);
 
+pub fn fixture(path: &str) -> String {
+    std::fs::read_to_string(format!("{}/tests/fixtures/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
 /// Whether `now` says all that `then` said. A later release may add fields.
-fn covers(now: &Value, then: &Value) -> bool {
+pub fn covers(now: &Value, then: &Value) -> bool {
     match (now, then) {
         (_, Value::Object(fields)) => fields.iter().all(|(name, field)| covers(&now[name], field)),
         (Value::Array(now), Value::Array(then)) => {
@@ -19,8 +23,7 @@ fn covers(now: &Value, then: &Value) -> bool {
 }
 
 async fn schema_version_1_opens_whole(engine: Engine) {
-    let folder = format!("{}/tests/fixtures/1/{}", env!("CARGO_MANIFEST_DIR"), format!("{engine:?}").to_lowercase());
-    let read = |name| std::fs::read_to_string(format!("{folder}/{name}")).unwrap();
+    let read = |name| fixture(&format!("1/{}/{name}", engine.dialect()));
     let shop = Shop::on(engine).await;
     for (store, rows) in [(&shop.normal, "normal.sql"), (&shop.hot, "hot.sql")] {
         store.run_script(&read("schema.sql")).await;

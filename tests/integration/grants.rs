@@ -27,7 +27,7 @@ async fn everything_works_behind_pgbouncer_in_transaction_mode() {
 
 /// A shipped script, with this store's names for the schema and the roles.
 fn script(store: &Database, name: &str) -> String {
-    let dialect = format!("{:?}", store.engine).to_lowercase();
+    let dialect = store.engine.dialect();
     let text = std::fs::read_to_string(format!("{}/sql/{dialect}/{name}.sql", env!("CARGO_MANIFEST_DIR"))).unwrap();
     let endings = ["_owner", "_service", "_migrator", " ", ";", "."];
     endings.iter().fold(text, |text, end| text.replace(&format!("hotrow{end}"), &format!("{}{end}", store.name)))
@@ -66,6 +66,9 @@ async fn run_with_least_rights(shop: &Shop, server: &str) {
     }
     assert_mentions(&shop.hotrow(&["items", "export"]).await.exits(0).stdout, &["New"]);
     api.buy("b", "forgetful").await.expect("201");
+    for key in ["first", "second", "third"] {
+        api.place("a", key, json!({"buyer": "regular"})).await.expect("201");
+    }
     let traffic = BackgroundSale::start("a", &[&api, &other]);
     traffic.await_sales().await;
 

@@ -30,3 +30,4 @@ mod replication;
 mod start_up;
 mod store;
 mod support;
+mod upgrade;

@@ -106,8 +106,8 @@ fn cases(after: i64) -> [(&'static str, [&'static str; 2], PageRequest); 3] {
 async fn insert_orders(session: &mut Session, items: &[i64], orders: i64) {
     let insert = format!(
         "INSERT INTO hotrow_orders
-             (item, id, buyer, slot_key, slot_number, idempotency_key, quantity, created_at, status, revision, updated_at)
-         SELECT item, id, md5(id::text), '', 0, 'k', 1, 0, 'confirmed', 0, 0
+             (item, id, buyer, buyer_hash, slot, idempotency_key, quantity, created_at, status, revision, updated_at)
+         SELECT item, id, md5(id::text), hashint8(id)::bigint * 100000 + id, 0, 'k', 1, 0, 'confirmed', 0, 0
          FROM unnest(ARRAY{items:?}) item, generate_series(1, {orders}) id
          ORDER BY id, item"
     );

@@ -2,7 +2,8 @@
 
 use crate::support::{Database, Engine, Shop};
 
-/// 20,000 items, as many orders of the first, and as many ledger rows of the second.
+/// 20,000 items, as many orders of the first, and as many ledger rows of the second. Half of the orders
+/// are one buyer's, whose hash is 0.
 async fn full_store(shop: &Shop) -> &Database {
     shop.stores().await;
     let numbers = "(SELECT a.n + 10 * b.n + 100 * c.n + 1000 * d.n + 10000 * e.n + 1 AS n FROM digits a, digits b, digits c, digits d, digits e WHERE e.n < 2) numbers";
@@ -14,10 +15,12 @@ async fn full_store(shop: &Shop) -> &Database {
              SELECT n, concat('i', n), 9, 9, 9, 9, 0, 'active', 0, 0, 0, 0 FROM {numbers}"
         ),
         format!(
-            "INSERT INTO hotrow_orders (item, id, buyer, slot_key, slot_number, idempotency_key, quantity, created_at, status, expires_at, revision, updated_at)
-             SELECT 1, n, concat('b', n), '', 0, 'k', 1, 0, 'reserved', n, 0, 0 FROM {numbers}"
+            "INSERT INTO hotrow_orders (item, id, buyer, buyer_hash, slot, idempotency_key, quantity, created_at, status, expires_at, revision, updated_at)
+             SELECT 1, n, CASE WHEN n > 10000 THEN 'guest' ELSE concat('b', n) END, CASE WHEN n > 10000 THEN 0 ELSE n END,
+                    CASE WHEN n > 10000 THEN (n - 10001) * 65536 ELSE 0 END, 'k', 1, 0, 'reserved', n, 0, 0 FROM {numbers}"
         ),
-        format!("INSERT INTO hotrow_ledger SELECT 2, n, 0, 0, 0, 0, '[]' FROM {numbers}"),
+        format!("INSERT INTO hotrow_ledger SELECT 2, n, 0, 0, 0, 0, '[]', NULL FROM {numbers}"),
+        format!("INSERT INTO hotrow_standings SELECT 1, CASE WHEN n = 1 THEN 'guest' ELSE concat('b', n) END, 1, 0 FROM {numbers}"),
     ];
     for statement in statements {
         shop.normal.run(&statement).await;
@@ -28,21 +31,25 @@ async fn full_store(shop: &Shop) -> &Database {
 /// The statements that requests and sweeps run, with their parameters written in.
 fn statements(dialect: &str) -> Vec<String> {
     let cases: [(&str, &[&str]); 8] = [
-        ("read", &[r#"'[[0,"i1",1]]'"#, r#"'[[0,"i1","b7",""]]'"#, r#"'[[0,"i1",7]]'"#]),
+        ("read", &[r#"'[[0,"i1",1]]'"#, r#"'[[0,"i1",7,65536],[0,"i1",0,655360]]'"#, r#"'[[0,"i1",7]]'"#]),
         (
             "commit",
             &[
-                "0",
-                r#"'[[1,0,9000000000000000,null,0,0,0,0,0,"[]"]]'"#,
-                r#"'[[1,99999,"new","",0,"k",1,null,null,null,0,"confirmed",null]]'"#,
-                r#"'[[1,7,"confirmed",null,1,null,0]]'"#,
+                "1",
+                "1",
+                "5",
+                "9",
+                r#"'[[1,0,9000000000000000,0,0,0,0,0,"[]",2]]'"#,
+                r#"'[[1,null,null,0,"confirmed",null,[[99998,0,"guest","new",1,6553600000],[99999,8,"b8","k"]]]]'"#,
+                r#"'[[1,7,"confirmed",1,0]]'"#,
+                r#"'[[1,"guest",1,0,5]]'"#,
                 "'[]'",
                 r#"'[[1,null,null,null,null,null,null,0,0,null,null]]'"#,
             ],
         ),
         ("transition", &["'[[1]]'", "'active'", "0", "NULL", "'active'", "0", "NULL", "NULL", "NULL"]),
         ("orders", &["1", "15000", "NULL", "10"]),
-        ("orders_of_buyer", &["1", "0", "NULL", "10", "'b19000'"]),
+        ("orders_of_buyer", &["1", "0", "NULL", "10", "'b9000'", "9000"]),
         ("ledger", &["2", "15000", "15010"]),
         ("due_holds", &["15010", "15000", "0", "10"]),
         ("moving_items", &["10"]),
@@ -54,7 +61,8 @@ fn statement(dialect: &str, name: &str, params: &[&str]) -> String {
     let file = |folder| std::fs::read_to_string(format!("{}/sql/{folder}/{name}.sql", env!("CARGO_MANIFEST_DIR")));
     let text = file(dialect).or_else(|_| file("common")).unwrap();
     let sql = text.lines().filter(|line| !line.starts_with("--")).collect::<Vec<_>>().join("\n");
-    (1..).zip(params).fold(sql, |sql, (number, param)| sql.replace(&format!("${number}"), param))
+    // Backwards, so that $1 does not match the start of $10.
+    params.iter().enumerate().rfold(sql, |sql, (index, param)| sql.replace(&format!("${}", index + 1), param))
 }
 
 mod mysql {
@@ -98,24 +106,41 @@ async fn postgres_plans_stay_index_lookups_as_the_tables_grow() {
     api.create(serde_json::json!({"id": "a", "stock": 1_000_000})).await;
     drop(api);
     let mut session = shop.normal.session().await;
+    // Follows order n - 1 with a later order of the buyer `guest` and, if n is odd, a repeat of their first.
+    // Then places one more through the form for several batches.
     let lookups = |n: i64| {
+        let orders = 1 + n % 2;
         format!(
-            "SELECT count(*) FROM hotrow_items i, hotrow_clock c, LATERAL hotrow_commit({wait},
-                 ARRAY[i.number], '{{0}}', ARRAY[c.now + 9000000], '{{NULL}}', '{{-1}}', '{{1}}', '{{0}}', '{{0}}', '{{0}}', '{{x}}',
-                 ARRAY[i.number], '{{{n}}}', '{{b{n}}}', '{{\"\"}}', '{{0}}', '{{k}}', '{{1}}', '{{NULL}}', '{{NULL}}', '{{NULL}}', '{{0}}', '{{reserved}}', '{{0}}',
-                 ARRAY[i.number], '{{{n}}}', '{{confirmed}}', '{{NULL}}', '{{1}}', '{{NULL}}', '{{0}}', '[]', '[]') WHERE i.id = 'a';
-             SELECT count(*) FROM hotrow_read('{{0}}', '{{a}}', '{{1}}', '{{0}}', '{{a}}', '{{b{n}}}', '{{\"\"}}', '{{0}}', '{{a}}', '{{{n}}}')",
-            wait = n % 2
+            "SELECT count(*) FROM hotrow_items i, hotrow_clock c, LATERAL hotrow_commit(1, {orders} - 1, {n} - 1, {n} - 1,
+                 i.number, 0, c.now + 9000000, -2, 2, 0, 0, 0, 'x', {orders}, NULL, i.number, NULL, NULL, 0, 'reserved', 0,
+                 '{{}}', ('{{{n},999}}'::bigint[])[:{orders}], ('{{7,7}}'::bigint[])[:{orders}], ('{{guest,guest}}'::text[])[:{orders}],
+                 ('{{k{n},k}}'::text[])[:{orders}], '{{}}', ARRAY[{n} * 65536], '{{}}',
+                 ARRAY[i.number], '{{{n}}}', '{{confirmed}}', '{{1}}', '{{0}}', '{{}}', '{{}}',
+                 format('[[%s,\"guest\",1,0,1000]]', i.number), '[]', '[]') WHERE i.id = 'a';
+             SELECT count(*) FROM hotrow_items i, hotrow_clock c, LATERAL hotrow_commit(0, 0, NULL, NULL,
+                 ARRAY[i.number], '{{0}}', ARRAY[c.now + 9000000], '{{-1}}', '{{0}}', '{{1}}', '{{0}}', '{{0}}', '{{x}}', '{{1}}', '{{}}',
+                 ARRAY[i.number], '{{}}', '{{}}', '{{0}}', '{{confirmed}}', '{{}}',
+                 '{{1}}', '{{-{n}}}', '{{-{n}}}', '{{shared{n}}}', '{{k}}', '{{}}', '{{}}', '{{}}',
+                 '{{}}', '{{}}', '{{}}', '{{}}', '{{}}', '{{}}', '{{}}', '[]', '[]', '[]') WHERE i.id = 'a';
+             SELECT count(*) FROM hotrow_read('{{1}}', '{{a}}', '{{1}}', '{{1}}', '{{a}}', '{{7}}', ARRAY[{n} * 65536], '{{1}}', '{{a}}', '{{{n}}}')"
         )
     };
-    session.run("VACUUM ANALYZE hotrow_items, hotrow_details, hotrow_orders, hotrow_ledger").await;
-    session.run("ALTER TABLE hotrow_orders SET (autovacuum_enabled = off); ALTER TABLE hotrow_items SET (autovacuum_enabled = off)").await;
+    let insert = |rows: &str| {
+        format!(
+            "INSERT INTO hotrow_orders (item, id, buyer, buyer_hash, slot, idempotency_key, quantity, created_at, status, revision, updated_at)
+             SELECT number, sent.*, 'k', 1, 0, 'confirmed', 0, 0 FROM hotrow_items, ({rows}) sent"
+        )
+    };
+    session.run(&insert("SELECT 0, 'guest', 7, 0")).await;
+    session.run("VACUUM ANALYZE hotrow_items, hotrow_details, hotrow_orders, hotrow_standings, hotrow_ledger").await;
+    session.run("ALTER TABLE hotrow_orders SET (autovacuum_enabled = off); ALTER TABLE hotrow_standings SET (autovacuum_enabled = off); ALTER TABLE hotrow_items SET (autovacuum_enabled = off)").await;
     for n in 1..10 {
         session.run(&lookups(n)).await;
     }
+    session.run(&insert("SELECT n, 'other' || n, n, 0 FROM generate_series(1000, 25000) n")).await;
+    session.run(&insert("SELECT n, 'guest', 7, n * 65536::bigint FROM generate_series(25001, 50000) n")).await;
     session.run(
-        "INSERT INTO hotrow_orders SELECT number, n, 'other' || n, '', 0, 'k', 1, NULL, NULL, NULL, 0, 'confirmed', NULL, 0, NULL, 0
-         FROM hotrow_items, generate_series(1000, 50000) n;
+        "INSERT INTO hotrow_standings SELECT item, buyer, 1, 0 FROM hotrow_orders WHERE buyer <> 'guest';
          INSERT INTO hotrow_items SELECT n, 'other' || n, 0, 0, 0, 0, 0, 'active', 0, NULL, NULL, NULL, 0, NULL, NULL, NULL, NULL, NULL, NULL, 0, 0
          FROM generate_series(1, 20000) n;
          INSERT INTO hotrow_details SELECT generate_series(1, 20000)",
@@ -127,7 +152,7 @@ async fn postgres_plans_stay_index_lookups_as_the_tables_grow() {
         let before = session.number(pages).await;
         session.run(&lookups(n)).await;
         let touched = session.number(pages).await - before;
-        assert!((1..100).contains(&touched), "one order touched {touched} pages");
+        assert!((1..150).contains(&touched), "one order touched {touched} pages");
         session.run("COMMIT").await;
     }
 }

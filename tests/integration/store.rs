@@ -6,27 +6,32 @@ use hotrow::domain::*;
 use hotrow::instance::IdLease;
 use hotrow::queue::OrderIds;
 use hotrow::store::{
-    COMMIT_WINDOW, Contention, DueHold, InstanceReport, Store, StoreError, Stores, Wanted, create_items,
-    declared_tables,
+    COMMIT_WINDOW, CommitOptions, Committed, Contention, DueHold, InstanceReport, Store, StoreError, Stores, Wanted,
+    audit_item, create_items, declared_tables,
 };
 
-use crate::support::{Engine, Shop, on_every_engine};
+use crate::support::{Engine, Shop, eventually, on_every_engine};
 
 on_every_engine!(
     each_table_has_the_columns_that_are_declared,
     a_batch_reads_back_as_it_was_decided,
     each_guard_rolls_the_whole_batch_back,
     stock_guards_commute,
+    a_limit_is_guarded_and_commutes_until_it_is_reached,
+    colliding_hashes_give_no_wrong_answer,
+    only_a_true_repeat_is_skipped,
+    a_follower_commits_only_after_its_leader,
     a_failed_batch_does_not_fail_those_coalesced_with_it,
     only_due_holds_are_found,
     worker_numbers_are_never_shared,
 );
 
 struct Bench {
-    _shop: Shop,
+    shop: Shop,
     stores: Arc<Stores>,
     ids: Arc<OrderIds>,
     lease: IdLease,
+    hasher: SlotHasher,
 }
 
 fn name<T: std::str::FromStr<Err = Invalid>>(text: &str) -> T {
@@ -76,7 +81,7 @@ impl Bench {
         let shop = Shop::on(engine).await;
         let stores = shop.stores().await;
         let (ids, lease) = lease_ids(stores.normal()).await;
-        Self { _shop: shop, stores, ids, lease }
+        Self { shop, hasher: stores.hasher().clone(), stores, ids, lease }
     }
 
     fn store(&self) -> &Store {
@@ -96,7 +101,7 @@ impl Bench {
         let mut wanted = Wanted { details: true, ..Wanted::default() };
         for command in commands {
             match command {
-                Command::Place(purchase) => wanted.buyers.push((purchase.buyer.clone(), purchase.key.clone())),
+                Command::Place(purchase) => wanted.slots.push(self.hasher.key_range(&purchase.buyer, &purchase.key)),
                 Command::Change(change) => wanted.orders.push(change.order),
                 Command::Adjust(_) | Command::Revise(_) => {}
             }
@@ -106,12 +111,12 @@ impl Bench {
 
     async fn plan(&self, item: &ItemId, commands: &[Command]) -> Arc<Batch> {
         let first_id = self.ids.take(commands.len()).unwrap();
-        Arc::new(decide(&self.read(item, commands).await, commands.iter(), first_id).batch)
+        Arc::new(decide(&self.read(item, commands).await, commands.iter(), first_id, &self.hasher).batch)
     }
 
     async fn apply(&self, item: &ItemId, commands: &[Command]) -> Arc<Batch> {
         let batch = self.plan(item, commands).await;
-        self.store().commit(&batch, Contention::OtherWriters).await.unwrap();
+        self.store().commit(&batch, &Contention::OtherWriters.into()).await.unwrap();
         batch
     }
 
@@ -122,6 +127,7 @@ impl Bench {
             let adjustments = self.store().adjustments().page(batch.item, None).await.unwrap();
             (
                 self.read(item, &[]).await.item,
+                self.store().standings().page(batch.item, None).await.unwrap(),
                 orders,
                 adjustments,
                 self.store().ledger().range(batch.item, 0, 99).await.unwrap(),
@@ -129,7 +135,7 @@ impl Bench {
         };
         let before = rows().await;
         for contention in [Contention::SoleWriter, Contention::RowLocked] {
-            assert_eq!(self.store().commit(batch, contention).await, Err(StoreError::Conflict), "{guard}");
+            assert_eq!(self.store().commit(batch, &contention.into()).await, Err(StoreError::Conflict), "{guard}");
             assert_eq!(rows().await, before, "{guard}");
         }
     }
@@ -158,9 +164,10 @@ async fn a_batch_reads_back_as_it_was_decided(engine: Engine) {
     let set = StockChange::To { set: number(4), expected: number(INTEGER_MAX - 12) };
     let adjusted = bench.apply(&item, &[adjust("k", set)]).await;
 
-    let mut snapshot = bench.read(&item, &[purchases[0].clone(), changes[0].clone()]).await;
-    snapshot.histories.sort_by_key(|order| order.id);
-    assert_eq!((&snapshot.histories[..], &snapshot.orders), (&placed.placed[..2], &changed.changed));
+    let mut snapshot = bench.read(&item, &[purchases[1].clone(), changes[0].clone()]).await;
+    snapshot.in_slots.sort_by_key(|order| order.id);
+    assert_eq!(snapshot.standings, [Standing { buyer: name("ann"), held: 1, returned: 0 }]);
+    assert_eq!((&snapshot.in_slots[..], &snapshot.orders), (&placed.placed[..2], &changed.changed));
     let (written, details) = &**revised.revised.as_ref().unwrap();
     assert_eq!((&snapshot.item.rules, &snapshot.details), (&written.rules, details));
     let Item { counters, version, rules_revision, number, .. } = snapshot.item;
@@ -193,7 +200,7 @@ async fn each_guard_rolls_the_whole_batch_back(engine: Engine) {
         ("rules", vec![bystander()], revise(1)),
         ("rules against rules", vec![revise(2)], revise(3)),
         ("a buyer's first slot", vec![bystander(), buy("dan", "1", 1)], buy("dan", "2", 1)),
-        ("a buyer's next slot", vec![bystander(), buy("ann", "2", 1)], buy("ann", "3", 1)),
+        ("a key's slot", vec![bystander(), buy("ann", "2", 1)], buy("ann", "2", 1)),
         ("expected stock", vec![adjust("set", set)], buy("eve", "1", 1)),
         (
             "an order's revision",
@@ -238,11 +245,144 @@ async fn stock_guards_commute(engine: Engine) {
     let item = bench.item("a", 2).await;
     let first = bench.plan(&item, &[buy("ann", "1", 1)]).await;
     let second = bench.plan(&item, &[buy("bob", "1", 1)]).await;
-    assert_eq!(bench.store().commit(&second, Contention::OtherWriters).await.unwrap().version, 1);
+    assert_eq!(bench.store().commit(&second, &Contention::OtherWriters.into()).await.unwrap().version, 1);
     assert_eq!(
-        bench.store().commit(&first, Contention::RowLocked).await.unwrap().counters,
+        bench.store().commit(&first, &Contention::RowLocked.into()).await.unwrap().counters,
         Counters { available: 0, reserved: 2, sold: 0 }
     );
+}
+
+async fn a_limit_is_guarded_and_commutes_until_it_is_reached(engine: Engine) {
+    let bench = Bench::new(engine).await;
+    let item = bench.item("a", 9000).await;
+    bench.apply(&item, &[buy("ann", "first", 400)]).await;
+    let mut batches = vec![];
+    for key in ["1", "2", "3", "4"] {
+        batches.push(bench.plan(&item, &[buy("ann", key, 200)]).await);
+    }
+    for batch in &batches[..3] {
+        bench.store().commit(batch, &Contention::OtherWriters.into()).await.unwrap();
+    }
+    bench.assert_conflict(&item, &batches[3], "the limit").await;
+    bench.apply(&item, &[change(&batches[0].placed[0], Action::Cancel)]).await;
+    bench.apply(&item, &[buy("ann", "4", 200)]).await;
+    let standings = bench.store().standings().page(batches[0].item, None).await.unwrap();
+    assert_eq!(standings, [Standing { buyer: name("ann"), held: 600, returned: 1 }]);
+}
+
+/// Forty buyers share sixteen hashes, and so do their keys.
+async fn colliding_hashes_give_no_wrong_answer(engine: Engine) {
+    let mut bench = Bench::new(engine).await;
+    bench.hasher = bench.hasher.cut_to(4);
+    let item = bench.item("a", 1_000_000).await;
+    let with_key = |key: &str| (0..40).map(|buyer| buy(&buyer.to_string(), key, 100)).collect::<Vec<_>>();
+    let mut orders = vec![];
+    for key in 0..10 {
+        for some in with_key(&key.to_string()).chunks(15) {
+            orders.extend(bench.apply(&item, some).await.placed.clone());
+        }
+    }
+    assert_eq!(orders.len(), 400);
+
+    let verdict = async |command: Command| {
+        let commands = [command];
+        decide(&bench.read(&item, &commands).await, commands.iter(), OrderId(0), &bench.hasher).verdicts.remove(0)
+    };
+    for order in orders {
+        let replay = verdict(buy(order.buyer.as_str(), order.key.as_str(), 100)).await;
+        assert_eq!(replay, Verdict::Replayed(Outcome::Order(order)));
+    }
+    for one_more in with_key("more") {
+        assert_eq!(
+            verdict(one_more).await,
+            Verdict::Refused(Refusal::LimitReached { limit: number(1000), held: 1000 })
+        );
+    }
+}
+
+/// Enough new buyers for a commit of their own.
+fn crowd(prefix: &str) -> Vec<Command> {
+    (0..20).map(|n| buy(&format!("{prefix}{n}"), "1", 2)).collect()
+}
+
+async fn only_a_true_repeat_is_skipped(engine: Engine) {
+    let bench = Bench::new(engine).await;
+    let item = bench.item("a", 1000).await;
+    let skipping = CommitOptions { skips_repeats: true, ..Contention::OtherWriters.into() };
+    let race = async |ours: Vec<Command>, theirs: &[Command]| {
+        let batch = bench.plan(&item, &ours).await;
+        bench.apply(&item, theirs).await;
+        (bench.store().commit(&batch, &skipping).await, batch)
+    };
+
+    let (committed, batch) = race(crowd("a"), &[buy("a0", "1", 2), buy("a7", "1", 2)]).await;
+    let Committed { version, counters, repeats, .. } = committed.unwrap();
+    let mut repeats = repeats.unwrap();
+    repeats.sort();
+    assert_eq!(repeats, [batch.placed[0].id, batch.placed[7].id]);
+    assert_eq!(counters, Counters { available: 960, reserved: 40, sold: 0 });
+    let entry = bench.store().ledger().range(batch.item, version - 1, version).await.unwrap().remove(0);
+    assert_eq!((entry.event_count(), entry.delta.reserved), (18, 36));
+
+    let later = |key| [crowd("d"), vec![buy("a1", key, 2)]].concat();
+    for (what, ours, theirs) in [
+        ("another key", crowd("b"), vec![buy("b3", "2", 2)]),
+        ("another quantity", crowd("c"), vec![buy("c3", "1", 1)]),
+        ("a later order", later("2"), vec![buy("a1", "2", 2)]),
+        ("nothing but repeats", crowd("e"), crowd("e")),
+    ] {
+        assert_eq!(race(ours, &theirs).await.0, Err(StoreError::Conflict), "{what}");
+    }
+    assert_eq!(audit_item(&bench.stores, &item).await, Ok(Some(vec![])));
+}
+
+async fn a_follower_commits_only_after_its_leader(engine: Engine) {
+    let bench = Bench::new(engine).await;
+    let item = bench.item("a", 1000).await;
+    let leader = bench.plan(&item, &crowd("a")).await;
+    let follower = bench.plan(&item, &crowd("b")).await;
+    let leading = Contention::SoleWriter.into();
+    let following = CommitOptions { follows: leader.new_ids(), ..Contention::SoleWriter.into() };
+    assert_eq!(bench.store().commit(&follower, &following).await, Err(StoreError::Conflict));
+    if engine == Engine::Sqlite {
+        bench.store().commit(&leader, &leading).await.unwrap();
+        return assert_eq!(bench.store().commit(&follower, &following).await.unwrap().version, 2);
+    }
+
+    // The leader waits for the hot row, and the follower for the leader. A slow machine can outlast
+    // their patience, and then both start again.
+    let waiters = match engine {
+        Engine::Postgres => {
+            "SELECT count(*) FROM pg_stat_activity WHERE application_name = current_schema() AND wait_event_type = 'Lock'"
+        }
+        _ => {
+            "SELECT count(*) FROM information_schema.processlist WHERE db = DATABASE() AND (info LIKE '%hotrow_items i FORCE%' OR info LIKE '%) leader%') AND id <> CONNECTION_ID()"
+        }
+    };
+    let await_waiters =
+        async |count| eventually("a commit waits", async || bench.shop.normal.number(waiters).await >= count).await;
+    for attempt in 0..10 {
+        let leader = bench.plan(&item, &crowd(&format!("c{attempt}-"))).await;
+        let follower = bench.plan(&item, &crowd(&format!("d{attempt}-"))).await;
+        let following = CommitOptions { follows: leader.new_ids(), ..Contention::SoleWriter.into() };
+        let mut blocker = bench.shop.normal.lock_items("a").await;
+        let mut led = std::pin::pin!(bench.store().commit(&leader, &leading));
+        let mut followed = std::pin::pin!(async {
+            await_waiters(1).await;
+            bench.store().commit(&follower, &following).await
+        });
+        tokio::select! {
+            _ = &mut led => continue,
+            early = &mut followed => assert_eq!(early, Err(StoreError::Locked)),
+            () = await_waiters(2) => {
+                blocker.run("ROLLBACK").await;
+                if let (Ok(first), Ok(second)) = tokio::join!(led, followed) {
+                    return assert_eq!(second.version, first.version + 1);
+                }
+            }
+        }
+    }
+    panic!("the follower never waited for its leader");
 }
 
 async fn a_failed_batch_does_not_fail_those_coalesced_with_it(engine: Engine) {
@@ -254,10 +394,9 @@ async fn a_failed_batch_does_not_fail_those_coalesced_with_it(engine: Engine) {
     let order = [buy("ann", "1", 1)];
     let batches = futures_util::future::join_all(items.iter().map(|item| bench.plan(item, &order))).await;
     bench.apply(&items[20], &[buy("bob", "1", 1)]).await;
-    let results = futures_util::future::join_all(
-        batches.iter().map(|batch| bench.store().commit(batch, Contention::OtherWriters)),
-    )
-    .await;
+    let options = Contention::OtherWriters.into();
+    let results =
+        futures_util::future::join_all(batches.iter().map(|batch| bench.store().commit(batch, &options))).await;
     for (n, result) in results.into_iter().enumerate() {
         assert_eq!(result.map(|committed| committed.version), if n == 20 { Err(StoreError::Conflict) } else { Ok(1) });
     }

@@ -32,6 +32,9 @@ impl Decider<'_> {
         }
         let after = Arc::new(after);
         self.changed.insert(after.id);
+        if !after.status.holds_units() {
+            self.buyers.return_order(before);
+        }
         self.batch.delta = self.batch.delta + after.effect() - before.effect();
         Event::append(&mut self.batch.events, event, after.id);
         self.batch.changed.push(after.clone());

@@ -4,20 +4,22 @@
 //! uncommitted writes is deferred, since those writes may yet roll back.
 
 mod admin;
+mod buyers;
 mod change;
 mod purchase;
 #[cfg(test)]
 mod tests;
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    Adjustment, Buyer, Command, Counters, Details, Event, Item, ItemNumber, Key, Order, OrderId, Outcome, Refusal,
-    Timestamp,
+    Adjustment, Command, Counters, Details, Event, Item, ItemNumber, Order, OrderId, Outcome, Refusal, SlotHasher,
+    Standing, Timestamp,
 };
-use purchase::Account;
+use buyers::Buyers;
 
 /// Committed state, as one statement saw it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,9 +29,10 @@ pub struct Snapshot {
     pub now: Timestamp,
     /// Empty unless asked for.
     pub details: Details,
-    /// The orders of the buyers in question: all of them if the item has a limit, otherwise those
-    /// in a numbered slot and those with a key in question.
-    pub histories: Vec<Arc<Order>>,
+    /// For each purchase in question, the orders in its buyer's first range of slots and in its key's.
+    pub in_slots: Vec<Arc<Order>>,
+    /// Those of the buyers whose first order is in `in_slots`, each once.
+    pub standings: Vec<Standing>,
     /// The orders asked for by id.
     pub orders: Vec<Arc<Order>>,
     /// The adjustments with a key in question.
@@ -38,7 +41,15 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn of(item: Item, now: Timestamp) -> Self {
-        Self { item, now, details: Details::default(), histories: vec![], orders: vec![], adjustments: vec![] }
+        Self {
+            item,
+            now,
+            details: Details::default(),
+            in_slots: vec![],
+            standings: vec![],
+            orders: vec![],
+            adjustments: vec![],
+        }
     }
 }
 
@@ -49,15 +60,29 @@ pub struct Batch {
     pub rules_revision: i64,
     pub now: Timestamp,
     pub delta: Counters,
+    /// Their ids are consecutive. They share their price, status and times.
     pub placed: Vec<Arc<Order>>,
     /// Each is one revision past the row that it replaces.
     pub changed: Vec<Arc<Order>>,
+    pub standings: Vec<StandingChange>,
     pub adjustment: Option<Arc<Adjustment>>,
     pub revised: Option<Arc<(Item, Details)>>,
     pub events: Vec<Event>,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StandingChange {
+    /// What to add to the buyer's standing.
+    pub by: Standing,
+    /// The most that the standing may hold afterwards. Like the guard on the stock, this commutes.
+    pub held_max: Option<i64>,
+}
+
 impl Batch {
+    pub fn new_ids(&self) -> Option<RangeInclusive<OrderId>> {
+        Some(self.placed.first()?.id..=self.placed.last()?.id)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.events.is_empty()
     }
@@ -77,6 +102,8 @@ pub enum Verdict {
     Written(Outcome),
     /// To be decided again after this batch, from a new snapshot.
     Deferred,
+    /// The same, for a purchase with the buyer and key of an order in this batch. It will take no stock.
+    Repeated,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -91,14 +118,14 @@ pub fn decide<'a>(
     snapshot: &'a Snapshot,
     commands: impl ExactSizeIterator<Item = &'a Command>,
     first_id: OrderId,
+    hasher: &'a SlotHasher,
 ) -> Decision {
     let item = &snapshot.item;
     let mut decider = Decider {
         snapshot,
         first_id,
-        accounts: Account::of(&snapshot.histories),
+        buyers: Buyers::of(snapshot, hasher, commands.len()),
         orders: snapshot.orders.iter().map(|order| (order.id, order)).collect(),
-        new_keys: HashSet::default(),
         changed: HashSet::default(),
         batch: Batch {
             item: item.number,
@@ -107,24 +134,22 @@ pub fn decide<'a>(
             delta: Counters::default(),
             placed: vec![],
             changed: vec![],
+            standings: vec![],
             adjustment: None,
             revised: None,
             events: vec![],
         },
     };
-    decider.accounts.reserve(commands.len());
-    decider.new_keys.reserve(commands.len());
     let verdicts = commands.map(|command| decider.decide(command).unwrap_or_else(Verdict::Refused)).collect();
     assert!(item.counters.available + decider.batch.delta.available >= 0, "a batch took more than was available");
-    Decision { batch: decider.batch, verdicts }
+    Decision { batch: Batch { standings: decider.buyers.into_standing_changes(), ..decider.batch }, verdicts }
 }
 
 struct Decider<'a> {
     snapshot: &'a Snapshot,
     first_id: OrderId,
-    accounts: HashMap<&'a Buyer, Account<'a>>,
+    buyers: Buyers<'a>,
     orders: HashMap<OrderId, &'a Arc<Order>>,
-    new_keys: HashSet<(&'a Buyer, &'a Key)>,
     changed: HashSet<OrderId>,
     batch: Batch,
 }

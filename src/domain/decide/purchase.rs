@@ -3,54 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
-
 use super::{Decider, Verdict};
 use crate::domain::{
-    Buyer, Caller, Event, Key, Order, OrderEvent, OrderId, Outcome, Phase, Purchase, Quantity, Refusal, Rules, Slot,
-    Snapshot,
+    Caller, Event, Order, OrderEvent, OrderId, Outcome, Phase, Purchase, Quantity, Refusal, Rules, Snapshot,
 };
 
-/// How often a buyer's own browser may take units and give them back.
+/// How often a buyer's own browser may take units and give them back, which keeps them from others unpaid.
 const RETURNED_ORDERS_MAX: usize = 50;
-
-/// One buyer's standing with the item.
-#[derive(Default)]
-pub(super) struct Account<'a> {
-    committed: HashMap<&'a Key, &'a Arc<Order>>,
-    committed_units: i64,
-    returned_orders: usize,
-    /// What this batch adds.
-    new_orders: usize,
-    new_units: i64,
-}
-
-impl<'a> Account<'a> {
-    pub(super) fn of(histories: &'a [Arc<Order>]) -> HashMap<&'a Buyer, Self> {
-        let mut accounts = HashMap::<_, Self>::default();
-        for order in histories {
-            let account = accounts.entry(&order.buyer).or_default();
-            match account.committed.insert(&order.key, order) {
-                None if order.status.holds_units() => account.committed_units += order.quantity.get(),
-                None => account.returned_orders += 1,
-                Some(_) => {}
-            }
-        }
-        accounts
-    }
-
-    /// A buyer's first order always takes slot 0, so "this buyer is new" is guarded under any rules.
-    fn take_slot(&mut self, rules: &Rules, purchase: &Purchase) -> Slot {
-        let earlier = self.committed.len() + self.new_orders;
-        self.new_orders += 1;
-        self.new_units += purchase.quantity.get();
-        if earlier == 0 || rules.per_buyer_limit.is_some() {
-            Slot::Numbered(earlier as i64)
-        } else {
-            Slot::Keyed(purchase.key.clone())
-        }
-    }
-}
 
 impl<'a> Decider<'a> {
     pub(super) fn place(&mut self, purchase: &'a Purchase) -> Result<Verdict, Refusal> {
@@ -59,13 +18,13 @@ impl<'a> Decider<'a> {
         let rules = &item.rules;
         item.check_visible_to(purchase.by())?;
 
-        let account = self.accounts.entry(&purchase.buyer).or_default();
-        if let Some(&order) = account.committed.get(&purchase.key) {
+        if let Some(order) = self.buyers.committed_order(purchase) {
             let same = order.quantity == purchase.quantity && order.placed_reference == purchase.reference;
             return if same { Ok(Verdict::Replayed(Outcome::Order(order.clone()))) } else { Err(Refusal::KeyReused) };
         }
-        if account.new_orders > 0 && self.new_keys.contains(&(&purchase.buyer, &purchase.key)) {
-            return Ok(Verdict::Deferred);
+        let account = self.buyers.account(&purchase.buyer);
+        if self.buyers.is_repeat(&account, purchase) {
+            return Ok(Verdict::Repeated);
         }
 
         match rules.phase(now) {
@@ -76,8 +35,7 @@ impl<'a> Decider<'a> {
         let held = account.committed_units;
         let available = item.counters.available;
         fits(rules, purchase.quantity, held, available)?;
-        // Each order of a buyer under a limit reads all their earlier ones, in the lane that everyone shares.
-        if purchase.caller != Caller::Shop && account.returned_orders >= RETURNED_ORDERS_MAX {
+        if purchase.caller != Caller::Shop && account.returned_orders >= RETURNED_ORDERS_MAX as i64 {
             return Err(Refusal::TooManyReturned(RETURNED_ORDERS_MAX));
         }
         if rules.challenge && purchase.caller == (Caller::Buyer { passed_challenge: false }) {
@@ -92,7 +50,7 @@ impl<'a> Decider<'a> {
             id: OrderId(self.first_id.0 + self.batch.placed.len() as i64),
             buyer: purchase.buyer.clone(),
             key: purchase.key.clone(),
-            slot: account.take_slot(rules, purchase),
+            slot: self.buyers.add_order(purchase, rules.per_buyer_limit),
             quantity: purchase.quantity,
             unit_price: rules.price,
             currency: rules.currency.clone(),
@@ -104,7 +62,6 @@ impl<'a> Decider<'a> {
             updated_at: now,
             expires_at: rules.hold_seconds.map(|seconds| now + Duration::from_secs(seconds.get().unsigned_abs())),
         });
-        self.new_keys.insert((&purchase.buyer, &purchase.key));
         self.batch.delta = self.batch.delta + order.effect();
         Event::append(&mut self.batch.events, event, order.id);
         self.batch.placed.push(order.clone());

@@ -80,14 +80,22 @@ fn command(text: &str) -> Command {
 
 /// Orders get the ids 1, 2, 3, ...
 fn decide_on(snapshot: &Snapshot, commands: &[Command]) -> Decision {
-    decide(snapshot, commands.iter(), OrderId(snapshot.orders.len() as i64 + 1))
+    // With one bit, nearly all slots collide.
+    decide(snapshot, commands.iter(), OrderId(snapshot.orders.len() as i64 + 1), &SlotHasher::new("test").cut_to(1))
 }
 
 fn commit(snapshot: &mut Snapshot, batch: &Batch) {
     snapshot.item.counters = snapshot.item.counters + batch.delta;
     snapshot.orders.extend(batch.placed.iter().cloned());
     batch.changed.iter().for_each(|order| snapshot.orders[order.id.0 as usize - 1] = order.clone());
-    snapshot.histories = snapshot.orders.clone();
+    snapshot.in_slots = snapshot.orders.clone();
+    for StandingChange { by, held_max } in &batch.standings {
+        let before = snapshot.standings.extract_if(.., |standing| standing.buyer == by.buyer).next();
+        let held = by.held + before.as_ref().map_or(0, |before| before.held);
+        let returned = by.returned + before.map_or(0, |before| before.returned);
+        assert!(held_max.is_none_or(|most| held <= most), "a batch fails its own guard");
+        snapshot.standings.push(Standing { buyer: by.buyer.clone(), held, returned });
+    }
     snapshot.adjustments.extend(batch.adjustment.clone());
     batch.revised.iter().for_each(|revised| snapshot.item.rules = revised.0.rules.clone());
 }
@@ -100,7 +108,7 @@ fn describe(verdict: &Verdict) -> String {
     match verdict {
         Verdict::Written(written) => outcome(written),
         Verdict::Replayed(earlier) => format!("already {}", outcome(earlier)),
-        Verdict::Deferred => "deferred".into(),
+        Verdict::Deferred | Verdict::Repeated => "deferred".into(),
         Verdict::Refused(Refusal::OrderIs(status)) => format!("OrderIs {status}"),
         Verdict::Refused(refusal) => format!("{refusal:?}").split([' ', '(']).next().unwrap().into(),
     }
@@ -361,10 +369,13 @@ proptest! {
             let sold = units(&|it| it.status == Status::Confirmed);
             prop_assert_eq!(item.counters, Counters { available: stock - reserved - sold, reserved, sold });
             prop_assert!(item.counters.available >= 0);
+            for Standing { buyer, held, .. } in &snapshot.standings {
+                prop_assert_eq!(*held, units(&|it| it.buyer == *buyer && it.status.holds_units() && !it.slot.is_for_first_order()));
+            }
             for new in &batch.placed {
                 let held = units(&|it| it.buyer == new.buyer && it.status.holds_units());
                 prop_assert!(item.rules.per_buyer_limit.is_none_or(|limit| held <= limit.get()));
-                let clashes = |it: &&Arc<Order>| it.buyer == new.buyer && (it.key == new.key || it.slot == new.slot);
+                let clashes = |it: &&Arc<Order>| (it.buyer == new.buyer && it.key == new.key) || it.slot == new.slot;
                 prop_assert_eq!(orders.iter().filter(clashes).count(), 1);
             }
         }

@@ -37,8 +37,8 @@ struct AdjustmentView<'a> {
     responses((status = 201, description = "The adjustment", body = AdjustmentView)))]
 pub async fn create(api: &Api, item: ItemId, request: ApiRequest<'_>) -> Result {
     // A fault in the body is reported before one in the key.
-    let key = input::idempotency_key(request.headers());
-    let body: NewAdjustment = input::json(&input::body(request.into_body(), input::ORDER_BYTES_MAX).await?)?;
+    let key = input::idempotency_key(&request.head.headers);
+    let body: NewAdjustment = input::json(&input::body(request.body, input::ORDER_BYTES_MAX).await?)?;
     let change = match (body.delta, body.set, body.expected) {
         (Some(delta), None, None) => StockChange::By(delta),
         (None, Some(set), Some(expected)) => StockChange::To { set, expected },

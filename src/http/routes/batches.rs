@@ -57,11 +57,11 @@ enum BatchResult<'a> {
     responses((status = 200, description = "A result for each order", body = BatchResults)))]
 pub async fn place(api: &Api, request: ApiRequest<'_>) -> Result {
     let bytes_max = input::BATCH_BYTES_MAX as u64;
-    let bytes = request.body().unread_bytes().unwrap_or(bytes_max).min(bytes_max);
+    let bytes = request.body.unread_bytes().unwrap_or(bytes_max).min(bytes_max);
     let Ok(_share) = api.bulk_budget.try_acquire_many(bytes as u32) else {
         return Err(Problem::new(Code::Overloaded, "too many bulk requests are in progress; nothing was written"));
     };
-    let body = input::body(request.into_body(), input::BATCH_BYTES_MAX).await?;
+    let body = input::body(request.body, input::BATCH_BYTES_MAX).await?;
     let OrderBatch { orders } = input::json(&body)?;
     if orders.len() > ORDERS_MAX {
         return Err(Problem::new(Code::TooLarge, format!("orders: send at most {ORDERS_MAX}, not {}", orders.len())));

@@ -65,7 +65,7 @@ struct OrderLink {
     responses((status = 201, description = "The link", body = OrderLink)))]
 pub async fn answer(api: &Api, item: ItemId, buyer: Option<Buyer>, request: ApiRequest<'_>) -> Result {
     let buyer = buyer.ok_or_else(only_buyers)?;
-    let Solution { challenge, answer } = input::json(&input::body(request.into_body(), input::ORDER_BYTES_MAX).await?)?;
+    let Solution { challenge, answer } = input::json(&input::body(request.body, input::ORDER_BYTES_MAX).await?)?;
     api.challenges.check_answer(&item, &buyer, &challenge, answer)?;
     let expires_at = system_time() + api.buyers.link_lifetime;
     let link = api.challenges.link(&item, &buyer, expires_at);

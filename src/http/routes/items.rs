@@ -21,7 +21,7 @@ use crate::store::{StoreError, Wanted, create_items};
 #[utoipa::path(post, path = "/v1/items", operation_id = "create_item", request_body = NewItemBody,
     responses((status = 201, description = "The item", body = ItemView)))]
 pub async fn create(api: &Api, request: ApiRequest<'_>) -> Result {
-    let body: NewItemBody = input::json(&input::body(request.into_body(), input::ITEM_BYTES_MAX).await?)?;
+    let body: NewItemBody = input::json(&input::body(request.body, input::ITEM_BYTES_MAX).await?)?;
     let item = NewItem::from(body);
     item.rules.check()?;
     let owner = match &item.store {
@@ -104,7 +104,7 @@ struct NotPatchable {
 #[utoipa::path(patch, path = "/v1/items/{item}", operation_id = "revise_item", params(("item" = ItemId, Path)),
     request_body = ItemPatch, responses((status = 200, description = "The item", body = ItemView)))]
 pub async fn revise(api: &Api, item: ItemId, request: ApiRequest<'_>) -> Result {
-    let body = input::body(request.into_body(), input::ITEM_BYTES_MAX).await?;
+    let body = input::body(request.body, input::ITEM_BYTES_MAX).await?;
     let patch: ItemPatch = input::json(&body).map_err(|problem| match input::json(&body) {
         Ok(NotPatchable { stock: Some(_), .. }) => {
             Problem::invalid("stock", "changes only by a POST to the item's adjustments")

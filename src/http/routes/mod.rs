@@ -28,12 +28,14 @@ use super::{Api, ApiRequest, Result};
 
 pub async fn dispatch(api: &Api, route: Route, request: ApiRequest<'_>, peer: SocketAddr) -> Result {
     // The buyer, if the caller came with a token rather than a key.
-    let by = api.gate.admit(request.headers(), peer.ip(), route.access())?;
-    // Every request carries a future as large as the largest here, so the rare ones are boxed.
+    let by = api.gate.admit(&request.head.headers, peer.ip(), route.access())?;
+    // Every request carries a future as large as the largest here, so all but the first are boxed.
     match route {
         Route::PlaceOrder(item) => orders::place(api, item, by, request).await,
-        Route::GetSale(item) => sales::get(api, &item, request.headers()).await,
-        Route::ChangeOrder(item, order, verb) => order_changes::apply(api, item, order, verb, by, request).await,
+        Route::GetSale(item) => Box::pin(sales::get(api, &item, &request.head.headers)).await,
+        Route::ChangeOrder(item, order, verb) => {
+            Box::pin(order_changes::apply(api, item, order, verb, by, request)).await
+        }
         Route::CreateChallenge(item) => Box::pin(challenges::create(api, item, by)).await,
         Route::CreateLink(item) => Box::pin(challenges::answer(api, item, by, request)).await,
         Route::PlaceBatch => Box::pin(batches::place(api, request)).await,
@@ -46,7 +48,7 @@ pub async fn dispatch(api: &Api, route: Route, request: ApiRequest<'_>, peer: So
         Route::ReviseItem(item) => Box::pin(items::revise(api, item, request)).await,
         Route::AdjustStock(item) => Box::pin(adjustments::create(api, item, request)).await,
         Route::Overview => Box::pin(overview::get(api)).await,
-        Route::Page(file) => Ok(file.serve(request.headers())),
+        Route::Page(file) => Ok(file.serve(&request.head.headers)),
         Route::Health => Ok(health::alive()),
         Route::Ready => health::ready(api),
         Route::Metrics => Ok(health::metrics(api)),

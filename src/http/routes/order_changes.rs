@@ -35,7 +35,7 @@ pub async fn apply(
     by: Option<Buyer>,
     request: ApiRequest<'_>,
 ) -> Result {
-    let body = input::body(request.into_body(), input::ORDER_BYTES_MAX).await?;
+    let body = input::body(request.body, input::ORDER_BYTES_MAX).await?;
     let action = match verb {
         Verb::Confirm => confirm(&body),
         Verb::Cancel => cancel(&body),

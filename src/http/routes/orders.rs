@@ -7,7 +7,7 @@ use hyper::header::{HeaderValue, LOCATION, RETRY_AFTER};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::domain::{Buyer, Caller, ItemId, Key, Note, Order, OrderId, Purchase, Quantity, Refusal, Status};
+use crate::domain::{Buyer, Caller, ItemId, Key, Note, OrderId, Purchase, Quantity, Refusal, Status};
 use crate::http::server::Response;
 use crate::http::wire::input;
 use crate::http::wire::order::{OrderView, default_quantity};
@@ -53,14 +53,16 @@ struct Queued {
     ))]
 pub async fn place(api: &Api, item: ItemId, by: Option<Buyer>, request: ApiRequest<'_>) -> Result {
     let caller = match &by {
-        Some(buyer) => Caller::Buyer { passed_challenge: api.challenges.passed(&item, buyer, request.uri().query()) },
+        Some(buyer) => {
+            Caller::Buyer { passed_challenge: api.challenges.passed(&item, buyer, request.head.uri.query()) }
+        }
         None => Caller::Shop,
     };
     // A fault in the body is reported before one in the key.
-    let key = input::idempotency_key(request.headers());
-    let patience = input::patience(request.headers());
+    let key = input::idempotency_key(&request.head.headers);
+    let patience = input::patience(&request.head.headers);
     let NewOrder { buyer, quantity, reference } =
-        input::json(&input::body(request.into_body(), input::ORDER_BYTES_MAX).await?)?;
+        input::json(&input::body(request.body, input::ORDER_BYTES_MAX).await?)?;
     let buyer = acting_for(buyer, by)?.ok_or_else(|| Problem::invalid("body", "missing field `buyer`"))?;
     let purchase = Purchase { buyer, key: key?, quantity, reference, caller };
     let Some(answer) = api.queue.place(&item, purchase, patience).await else { return Ok(queued()) };
@@ -127,17 +129,19 @@ pub async fn list(api: &Api, item: ItemId, by: Option<Buyer>, request: ApiReques
         Some(cursor) => cursor.parse().map_err(|_| input::bad_cursor())?,
         None => OrderId::default(),
     };
+    let hasher = api.stores.hasher();
     let (owned, orders): (_, Vec<_>) = match (acting_for(buyer, by.clone())?, key) {
         (None, Some(_)) => return Err(Problem::invalid("key", "needs `buyer`, since keys are a buyer's own")),
         (Some(buyer), Some(key)) => {
-            let wanted = Arc::new(Wanted { buyers: vec![(buyer, key.clone())], ..Wanted::default() });
+            let wanted = Arc::new(Wanted { slots: vec![hasher.key_range(&buyer, &key)], ..Wanted::default() });
             let mut owned = api.found(&item, api.stores.read(&item, &wanted).await)?;
-            let history = std::mem::take(&mut owned.snapshot.histories).into_iter();
-            let has_status = |order: &Order| status.is_none_or(|status| status == order.status);
-            let is_listed = |order: &Order| order.key == key && order.id > after && has_status(order);
-            (owned, history.map(Arc::unwrap_or_clone).filter(is_listed).collect())
+            let mut orders = std::mem::take(&mut owned.snapshot.in_slots);
+            orders.retain(|order| order.buyer == buyer && order.key == key);
+            orders.retain(|order| order.id > after && status.is_none_or(|status| status == order.status));
+            (owned, orders.into_iter().map(Arc::unwrap_or_clone).collect())
         }
         (buyer, None) => {
+            let buyer = buyer.map(|buyer| (buyer.clone(), hasher.hash(buyer.as_str())));
             let filter = &OrderFilter { buyer, status };
             let page = api.stores.page(&item, |store, item| async move {
                 store.orders().page(item.number, filter, after, limit + 1).await

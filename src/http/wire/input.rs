@@ -52,7 +52,7 @@ pub fn json<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
 }
 
 pub fn query<T: DeserializeOwned>(request: &ApiRequest) -> Result<T> {
-    let pairs = form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
+    let pairs = form_urlencoded::parse(request.head.uri.query().unwrap_or_default().as_bytes());
     serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs))
         .map_err(|error| at_field("query", &error))
 }

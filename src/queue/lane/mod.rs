@@ -2,10 +2,12 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use foldhash::HashSet;
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::time::timeout;
 
 use super::cache::LaneCache;
 use super::capacity::Capacity;
@@ -17,6 +19,11 @@ use crate::domain::{Action, Change, Command, ItemId};
 pub(super) const BATCH_MAX: usize = 2048;
 /// Below this, the cost of one more commit outweighs what an even split gains.
 const BATCH_WORTH_SPLITTING: usize = 192;
+/// Larger followers would leave too few requests for the HTTP threads to work on meanwhile.
+const FOLLOWERS_MAX: usize = BATCH_MAX / 2;
+/// With fewer requests in play, a lane never lingers.
+const LINGER_FROM: usize = 16;
+const LINGER_MAX: Duration = Duration::from_millis(4);
 /// A lane no deeper than this still gets in when deep lanes have filled their part of the store's capacity.
 const SHALLOW: usize = 16;
 
@@ -50,6 +57,7 @@ pub(super) struct Lane {
     /// Caps the item's commits in flight.
     permits: Arc<Semaphore>,
     depth_max: usize,
+    filled: Notify,
     state: Mutex<LaneState>,
 }
 
@@ -57,10 +65,23 @@ struct LaneState {
     waiting: [VecDeque<Ticket>; 4],
     turn: usize,
     last_batch: usize,
+    /// How many tickets the worker is waiting for.
+    depth_wanted: Option<usize>,
     capacity: Arc<Capacity>,
     /// The buyers in flight. Kept only where several batches can be.
     busy: Option<HashSet<u32>>,
     usage: Usage,
+}
+
+impl LaneState {
+    fn depth(&self) -> usize {
+        self.waiting.iter().map(VecDeque::len).sum()
+    }
+
+    /// Clients that were just answered are likely to come back, so they count too.
+    fn in_play(&self) -> usize {
+        self.depth() + self.last_batch
+    }
 }
 
 /// Since the last sample.
@@ -85,10 +106,12 @@ impl Lane {
             cache: Mutex::default(),
             permits: Arc::new(Semaphore::new(settings.width.get())),
             depth_max: settings.lane_depth.get(),
+            filled: Notify::new(),
             state: Mutex::new(LaneState {
                 waiting: Default::default(),
                 turn: 0,
                 last_batch: 0,
+                depth_wanted: None,
                 capacity,
                 busy,
                 usage: Usage::default(),
@@ -112,6 +135,10 @@ impl Lane {
             return None;
         }
         state.waiting[kind].push_back(ticket);
+        if state.depth_wanted.is_some_and(|wanted| state.depth() >= wanted) {
+            state.depth_wanted = None;
+            self.filled.notify_one();
+        }
         self.permits.clone().try_acquire_owned().ok().map(|permit| Permit { _permit: permit, buyers: vec![] })
     }
 
@@ -124,10 +151,9 @@ impl Lane {
                 busy.remove(&buyer);
             }
         }
-        // Clients that were just answered come back. If one batch took nearly all of them, the database
-        // and the HTTP threads would take turns to be idle. Two even batches keep both at work.
-        let in_play = state.waiting.iter().map(VecDeque::len).sum::<usize>() + state.last_batch;
-        let limit = limit.min(in_play.div_ceil(2).max(BATCH_WORTH_SPLITTING));
+        // If one batch took nearly all clients, the database and the HTTP threads would take turns to be
+        // idle. Two even batches keep both at work.
+        let limit = limit.min(state.in_play().div_ceil(2).max(BATCH_WORTH_SPLITTING));
         let mut batch = vec![];
         for _ in TURNS {
             state.turn = (state.turn + 1) % TURNS.len();
@@ -154,9 +180,47 @@ impl Lane {
         None
     }
 
+    /// Waits until so many tickets are waiting. Only a lane's one worker may call it.
+    async fn fills_to(&self, depth: usize) {
+        loop {
+            {
+                let mut state = self.state.lock();
+                if state.depth() >= depth {
+                    return;
+                }
+                state.depth_wanted = Some(depth);
+            }
+            self.filled.notified().await;
+        }
+    }
+
+    /// Gives the clients that were just answered a moment to come back, so that the next batch is larger.
+    /// A lane with little traffic goes on at once.
+    pub async fn linger(&self) {
+        let in_play = self.state.lock().in_play();
+        if in_play >= LINGER_FROM {
+            let _filled = timeout(LINGER_MAX, self.fills_to(in_play.min(BATCH_WORTH_SPLITTING))).await;
+        }
+    }
+
+    /// Waits until there are enough purchases to follow the commit in flight. `None` if any other kind of
+    /// command is waiting, which gets its turn first.
+    pub async fn take_followers(&self, follower_min: usize) -> Option<Vec<Ticket>> {
+        self.fills_to(follower_min).await;
+        let mut state = self.state.lock();
+        let depth = state.depth();
+        if state.waiting[CommandKind::Purchase as usize].len() < depth {
+            return None;
+        }
+        let count = depth.min(FOLLOWERS_MAX);
+        state.last_batch = count;
+        Some(state.waiting[CommandKind::Purchase as usize].drain(..count).collect())
+    }
+
     /// Returns tickets to the head of the lane, in their order.
     pub fn put_back(&self, tickets: Vec<Ticket>) {
         let mut state = self.state.lock();
+        state.last_batch = state.last_batch.saturating_sub(tickets.len());
         for ticket in tickets.into_iter().rev() {
             state.waiting[CommandKind::of(&ticket.command) as usize].push_front(ticket);
         }
@@ -179,7 +243,7 @@ impl Lane {
     /// The usage since the last sample, and the depth now.
     pub fn sample(&self) -> (Usage, usize) {
         let mut state = self.state.lock();
-        (std::mem::take(&mut state.usage), state.waiting.iter().map(VecDeque::len).sum())
+        (std::mem::take(&mut state.usage), state.depth())
     }
 }
 

@@ -128,3 +128,30 @@ fn a_buyer_is_in_one_batch_at_a_time() {
     assert_batch(&lane.take(permits.remove(0), BATCH_MAX).unwrap().1, &["buy 2"]);
     assert_batch(&lane.take(first, BATCH_MAX).unwrap().1, &["buy 1"]);
 }
+
+#[test]
+fn followers_are_taken_once_there_are_enough_and_nothing_else_waits() {
+    let lane = lane();
+    let _permit = admit_all(&lane, &["buy 1", "buy 2"]);
+    let mut taking = Box::pin(lane.take_followers(3));
+    assert!((&mut taking).now_or_never().is_none());
+    admit_all(&lane, &["buy 3"]);
+    assert_batch(&taking.now_or_never().unwrap().unwrap(), &["buy 1", "buy 2", "buy 3"]);
+
+    admit_all(&lane, &["buy 4", "buy 5", "buy 6", "confirm 7"]);
+    assert!(lane.take_followers(3).now_or_never().unwrap().is_none());
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_busy_lane_lingers_and_only_until_its_clients_are_back() {
+    for (answered, back, waited) in
+        [(LINGER_FROM - 1, 0, Duration::ZERO), (40, 39, LINGER_MAX), (40, 40, Duration::ZERO)]
+    {
+        let lane = lane();
+        let permit = admit_all(&lane, &vec!["buy 1"; answered]).remove(0);
+        let _taken = lane.take(permit, BATCH_MAX);
+        let started = tokio::time::Instant::now();
+        tokio::join!(biased; lane.linger(), async { admit_all(&lane, &vec!["buy 1"; back]) });
+        assert_eq!(started.elapsed(), waited);
+    }
+}

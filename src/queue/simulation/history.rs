@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use super::auditor::{self, ItemRecord, StoreConnection};
 use super::scenario::ITEMS;
 use crate::domain::{Command, Timestamp};
+use crate::metrics::Metrics;
 use crate::queue::Answer;
 
 #[derive(Clone)]
@@ -18,6 +19,8 @@ pub struct RunHistory {
     pub states: Vec<DatabaseState>,
     /// In the order of their arrival.
     pub requests: Vec<SentRequest>,
+    /// What the instances have counted, together.
+    pub metrics: Arc<Metrics>,
     /// When the store's clock read zero.
     started: Instant,
 }
@@ -61,7 +64,7 @@ pub struct Period<'a> {
 impl RunHistory {
     /// Must be made at the same instant of tokio's paused clock as the store.
     pub fn new(width: NonZeroUsize) -> Self {
-        Self { width, states: vec![], requests: vec![], started: Instant::now() }
+        Self { width, states: vec![], requests: vec![], metrics: Arc::default(), started: Instant::now() }
     }
 
     pub fn now(&self) -> Moment {

@@ -17,6 +17,7 @@ mod scenario;
 mod variety;
 
 use run::run;
+use scenario::ONE_BUSY_INSTANCE;
 
 /// In these, a lost commit lands after a poll for its order has found the sale ended.
 const RARE_SEEDS: [u64; 2] = [135, 339];
@@ -25,7 +26,7 @@ const RARE_SEEDS: [u64; 2] = [135, 339];
 fn the_promises_hold() {
     let seeds = match std::env::var("SIMULATION_SEED") {
         Ok(seed) => vec![seed.parse().unwrap()],
-        Err(_) => (0..60).chain(RARE_SEEDS).collect(),
+        Err(_) => (0..60).chain(RARE_SEEDS).chain(ONE_BUSY_INSTANCE..ONE_BUSY_INSTANCE + 12).collect(),
     };
     for seed in seeds {
         let findings = std::panic::catch_unwind(|| checks::audit(&run(seed, ""))).unwrap_or(vec!["a panic".into()]);

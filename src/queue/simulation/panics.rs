@@ -18,7 +18,7 @@ fn purchase(buyer: &str) -> Command {
 #[tokio::test(start_paused = true)]
 async fn a_panic_answers_its_waiters_and_every_lane_goes_on() {
     let server = SimulatedServer::new(0, "", Box::new(|_| {}));
-    let queue = SimulatedInstance::start(&server, 0, NonZeroUsize::MIN).await.queue;
+    let queue = SimulatedInstance::start(&server, 0, NonZeroUsize::MIN, Default::default()).await.queue;
     create_items(&queue.stores, &ITEMS.map(|id| new_item(id, SCARCE_STOCK))).await.unwrap();
     let [struck, other] = ITEMS.map(|item| item.parse::<ItemId>().unwrap());
     let change = StockChange::By(1.try_into().unwrap());

@@ -32,9 +32,10 @@ fn the_auditor_notices_a_broken_store() {
     let sabotages = [
         (
             "promise 3",
-            "DROP INDEX hotrow_orders_slot; CREATE INDEX hotrow_orders_slot ON hotrow_orders (item, buyer);".into(),
+            "DROP INDEX hotrow_orders_slot; CREATE INDEX hotrow_orders_slot ON hotrow_orders (item, buyer_hash, slot);"
+                .into(),
         ),
-        ("promise 1", trigger("BEFORE INSERT ON hotrow_orders WHEN NEW.buyer = 'regular1'", "SELECT RAISE(IGNORE)")),
+        ("promise 1", trigger(after_order, "DELETE FROM hotrow_orders WHERE buyer = 'regular1'")),
         ("promise 5", alter_changed_orders("refunded", "status = 'expired'")),
         ("promise 2", alter_order("AFTER INSERT ON hotrow_orders WHEN NEW.buyer LIKE 'new%'", "id = -id")),
         ("promise 4", trigger(after_order, "UPDATE hotrow_items SET per_buyer_limit = 1")),

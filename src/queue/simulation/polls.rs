@@ -38,7 +38,7 @@ async fn poll_until_answered(queue: &Arc<Queue>) -> Answer {
 async fn lose_the_last_commit(seed: u64) -> Option<Arc<Queue>> {
     let started = Instant::now();
     let server = SimulatedServer::new(seed, "", Box::new(|_| {}));
-    let queue = SimulatedInstance::start(&server, 0, NonZeroUsize::MIN).await.queue;
+    let queue = SimulatedInstance::start(&server, 0, NonZeroUsize::MIN, Default::default()).await.queue;
     let mut item = new_item("lamp", 1);
     item.rules.ends_at = Some(ENDS_AT);
     create_items(&queue.stores, &[item]).await.unwrap();

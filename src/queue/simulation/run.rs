@@ -17,6 +17,7 @@ use super::history::RunHistory;
 use super::scenario::{Deed, ITEMS, Scenario, new_item};
 use crate::domain::snowflake::Snowflakes;
 use crate::domain::{Command, ItemId, Purchase, Timestamp};
+use crate::metrics::Metrics;
 use crate::queue::{Answer, Queue, QueueSettings};
 use crate::store::simulated::SimulatedServer;
 use crate::store::{COMMIT_WINDOW, create_items};
@@ -39,10 +40,15 @@ pub struct SimulatedInstance {
 }
 
 impl SimulatedInstance {
-    pub async fn start(server: &Arc<SimulatedServer>, number: usize, width: NonZeroUsize) -> Self {
+    pub async fn start(
+        server: &Arc<SimulatedServer>,
+        number: usize,
+        width: NonZeroUsize,
+        metrics: Arc<Metrics>,
+    ) -> Self {
         let killed = CancellationToken::new();
         let settings = QueueSettings { width, ..QueueSettings::default() };
-        let queue = Queue::new(settings, server.connect(killed.clone()).await, Arc::default());
+        let queue = Queue::new(settings, server.connect(killed.clone()).await, metrics);
         queue.ids.replace(Some(Snowflakes::new(number as i64, Timestamp(0), Timestamp(i64::MAX))));
         Self { number, queue, killed }
     }
@@ -77,12 +83,13 @@ impl Simulation {
         let mut random = StdRng::seed_from_u64(seed);
         let scenario = Scenario::of(seed, &mut random);
         let history = Arc::new(Mutex::new(RunHistory::new(scenario.width)));
+        let metrics = history.lock().metrics.clone();
         let recorder = history.clone();
         let server =
             SimulatedServer::new(seed, sabotage, Box::new(move |connection| recorder.lock().record_state(connection)));
         let mut instances = vec![];
         for number in 0..scenario.instances {
-            instances.push(SimulatedInstance::start(&server, number, scenario.width).await);
+            instances.push(SimulatedInstance::start(&server, number, scenario.width, metrics.clone()).await);
         }
         create_items(&instances[0].queue.stores, &ITEMS.map(|id| new_item(id, scenario.stock))).await.unwrap();
         *server.fault_rate.lock() = scenario.fault_rate;
@@ -99,7 +106,9 @@ impl Simulation {
             if random.random_ratio(1, 100) {
                 self.instances[instance].killed.cancel();
                 let number = self.instances.len() + step;
-                self.instances[instance] = SimulatedInstance::start(&self.server, number, self.scenario.width).await;
+                let metrics = self.history.lock().metrics.clone();
+                self.instances[instance] =
+                    SimulatedInstance::start(&self.server, number, self.scenario.width, metrics).await;
             }
             self.act(deed, Destination { instance, item }).await;
             if self.commands.random.random_ratio(1, 4) {
@@ -120,6 +129,7 @@ impl Simulation {
             Deed::RegularPurchase => Command::Place(self.commands.regular_purchase()),
             Deed::RepeatedPurchase => return self.repeat_a_purchase(),
             Deed::Burst => return self.send_burst(to).await,
+            Deed::Trickle => return self.send_trickle(to).await,
             Deed::ChangeOrder => self.commands.change_order(&item, now),
             Deed::AdjustStock => self.commands.adjust_stock(&item),
             Deed::ChangeRule => self.commands.change_rule(),
@@ -141,13 +151,21 @@ impl Simulation {
         self.send(Destination { instance, ..first }, Command::Place(purchase), None);
     }
 
+    async fn send_trickle(&mut self, to: Destination) {
+        for _ in 0..16 {
+            let purchase = self.commands.first_purchase();
+            self.send(to, Command::Place(purchase), None);
+            sleep(Duration::from_millis(10)).await;
+        }
+    }
+
     async fn send_burst(&mut self, to: Destination) {
         for _ in 0..self.commands.random.random_range(1..=3) {
             for _ in 0..self.commands.random.random_range(24..=48) {
                 let purchase = self.commands.first_purchase();
                 self.send(to, Command::Place(purchase), None);
             }
-            sleep(self.milliseconds_below(8)).await;
+            sleep(self.milliseconds_below(5)).await;
         }
     }
 

@@ -11,6 +11,8 @@ use crate::domain::{Details, NewItem, Rules};
 pub const ITEMS: [&str; 2] = ["limited", "unlimited"];
 pub const SCARCE_STOCK: i64 = 25;
 const AMPLE_STOCK: i64 = 2000;
+/// From this seed on, one instance has its items to itself, and so keeps two commits in flight.
+pub const ONE_BUSY_INSTANCE: u64 = 1000;
 
 /// One thing that clients do.
 #[derive(Clone, Copy)]
@@ -25,6 +27,8 @@ pub enum Deed {
     RepeatedPurchase,
     /// A few dozen first purchases at once on one instance, and often more while those are committed.
     Burst,
+    /// First purchases that each get a commit of their own. After these, a lane trusts that it has no other writer.
+    Trickle,
     ChangeOrder,
     AdjustStock,
     ChangeRule,
@@ -57,6 +61,24 @@ impl Scenario {
             steps: 400,
             deeds: &[(FirstPurchase, 5), (RegularPurchase, 5), (PolledPurchase, 1), (ChangeOrder, 9), (AdjustStock, 2)],
         };
+        if seed >= ONE_BUSY_INSTANCE {
+            return Self {
+                instances: 1,
+                width: NonZeroUsize::MIN,
+                // Half of these sell out, with two commits in flight.
+                stock: if seed % 4 < 2 { AMPLE_STOCK } else { AMPLE_STOCK / 3 },
+                fault_rate: sell_out.fault_rate / 5,
+                steps: 150,
+                deeds: &[
+                    (Burst, 8),
+                    (Trickle, 1),
+                    (FirstPurchase, 4),
+                    (RegularPurchase, 6),
+                    (RepeatedPurchase, 6),
+                    (ChangeOrder, 1),
+                ],
+            };
+        }
         match seed % 4 {
             0 => sell_out,
             // The rules change under the buyers.

@@ -7,7 +7,7 @@ use super::auditor::RuleRecord;
 use super::checks::overtakings;
 use super::history::{RunHistory, SentRequest};
 use super::run;
-use super::scenario::ITEMS;
+use super::scenario::{ITEMS, ONE_BUSY_INSTANCE};
 use crate::domain::{Action, Caller, Command, Refusal, StockChange};
 use crate::queue::Failure;
 
@@ -137,6 +137,14 @@ fn a_lane_of_width_one_commits_dozens_of_orders_at_once() {
         orders.windows(2).any(|pair| pair[1] - pair[0] >= 24)
     };
     assert!(SAMPLE_RUNS.iter().filter(|history| history.width.get() == 1).any(has_a_large_commit));
+}
+
+#[test]
+fn a_busy_lane_keeps_two_commits_in_flight_and_others_skip_repeats() {
+    let overlapped: u64 = (0..12).map(|n| run(ONE_BUSY_INSTANCE + n, "").metrics.commits_overlapped.get()).sum();
+    assert!(overlapped >= 20, "only {overlapped}");
+    let skipped: u64 = (2..40).step_by(4).map(|seed| run(seed, "").metrics.repeats_skipped.get()).sum();
+    assert!(skipped >= 5, "only {skipped}");
 }
 
 /// Only two rounds at once can serve a lane out of order. This also shows that the check of promise 8 can fail.

@@ -1,94 +1,120 @@
-//! The parameters of COMMIT.
+//! The parameters of COMMIT. What a batch's new orders share is sent once, and what is usual is not sent.
 
 use std::sync::Arc;
 
-use super::{COMMIT_WINDOW, Contention};
+use super::{COMMIT_WINDOW, CommitOptions, Contention};
 use crate::domain::{Batch, ItemNumber, Order, Stock};
-use crate::store::driver::Param;
+use crate::store::driver::{NestedTable, Param};
 use crate::store::rows::{self, TableBuilder};
 
 /// The rows that some batches write, by table.
 pub(super) struct Writes<'a> {
-    waits_for_row: bool,
+    /// `None` for batches that share a transaction.
+    options: Option<&'a CommitOptions>,
     batches: &'a [Arc<Batch>],
-    placed: Vec<(ItemNumber, &'a Order)>,
+    /// The batches that place orders, and all of their orders.
+    placing: Vec<&'a Batch>,
+    placed: Vec<&'a Order>,
     changed: Vec<(ItemNumber, &'a Order)>,
+    standings: String,
     adjustments: String,
     revisions: String,
 }
 
 impl<'a> Writes<'a> {
-    pub fn of_one(batch: &'a Arc<Batch>, contention: Contention) -> Self {
-        Self { waits_for_row: true, ..Self::new(std::slice::from_ref(batch), contention) }
-    }
-
-    pub fn of_a_group(batches: &'a [Arc<Batch>]) -> Self {
-        Self::new(batches, Contention::OtherWriters)
-    }
-
-    fn new(batches: &'a [Arc<Batch>], contention: Contention) -> Self {
-        let mut placed = vec![];
+    pub fn new(batches: &'a [Arc<Batch>], options: Option<&'a CommitOptions>) -> Self {
+        let is_sole_writer = options.is_some_and(|options| options.contention == Contention::SoleWriter);
+        let mut placed = Vec::<&Order>::new();
         let mut changed = vec![];
+        let mut standings = vec![];
         let mut adjustments = vec![];
         let mut revisions = vec![];
         for batch in batches {
-            placed.extend(batch.placed.iter().map(|order| (batch.item, &**order)));
+            let start = placed.len();
+            placed.extend(batch.placed.iter().map(|order| &**order));
+            if !is_sole_writer {
+                placed[start..].sort_unstable_by_key(|order| order.slot);
+            }
             changed.extend(batch.changed.iter().map(|order| (batch.item, &**order)));
+            standings.extend(batch.standings.iter().map(|change| (batch.item, change)));
             adjustments.extend(batch.adjustment.as_deref().map(|adjustment| (batch.item, adjustment)));
             revisions.extend(batch.revised.as_deref().map(|(item, details)| (item, details)));
         }
-        if contention != Contention::SoleWriter {
-            placed.sort_unstable_by_key(|(item, order)| (*item, &order.buyer, order.slot.columns()));
-        }
         changed.sort_unstable_by_key(|(item, order)| (*item, order.id));
         Self {
-            waits_for_row: false,
+            options,
             batches,
+            placing: batches.iter().map(|batch| &**batch).filter(|batch| !batch.placed.is_empty()).collect(),
             placed,
             changed,
+            standings: rows::with_items(&standings).json(),
             adjustments: rows::with_items(&adjustments).json(),
             revisions: rows::revisions(&revisions).json(),
         }
     }
 
-    pub fn params(&self) -> [Param<'_>; 6] {
-        let batches = TableBuilder::of(self.batches)
-            .with(|batch| &batch.item)
-            .with(|batch| &batch.rules_revision)
-            .int(|batch| (batch.now + COMMIT_WINDOW).0)
-            .int(|batch| batch.adjustment.as_ref()?.request.change.expected().map(Stock::get))
-            .with(|batch| &batch.delta)
-            .int(|batch| i64::from(batch.revised.is_some()))
-            .with(|batch| &batch.now)
-            .with(|batch| &batch.events);
-        let placed = TableBuilder::of(&self.placed)
-            .with(|(item, _)| item)
-            .with(|(_, order)| &order.id)
-            .with(|(_, order)| &order.buyer)
-            .with(|(_, order)| &order.slot)
-            .with(|(_, order)| &order.key)
-            .with(|(_, order)| &order.quantity)
-            .with(|(_, order)| &order.unit_price)
-            .with(|(_, order)| &order.currency)
-            .with(|(_, order)| &order.placed_reference)
-            .with(|(_, order)| &order.created_at)
-            .with(|(_, order)| &order.status)
-            .with(|(_, order)| &order.expires_at);
-        let changed = TableBuilder::of(&self.changed)
-            .with(|(item, _)| item)
-            .with(|(_, order)| &order.id)
-            .with(|(_, order)| &order.status)
-            .with(|(_, order)| &order.expires_at)
-            .with(|(_, order)| &order.revision)
-            .with(|(_, order)| &order.confirmed_reference)
-            .with(|(_, order)| &order.updated_at);
+    pub fn params(&self) -> [Param<'_>; 10] {
+        let leader = self.options.and_then(|options| options.follows.as_ref());
         [
-            i64::from(self.waits_for_row).into(),
-            batches.param(),
-            placed.param(),
-            changed.param(),
+            i64::from(self.options.is_some()).into(),
+            i64::from(self.options.is_some_and(|options| options.skips_repeats)).into(),
+            Param::Int(leader.map(|ids| ids.start().0)),
+            Param::Int(leader.map(|ids| ids.end().0)),
+            self.batch_table(),
+            self.placed_table(),
+            self.changed_table(),
+            self.standings.as_str().into(),
             self.adjustments.as_str().into(),
             self.revisions.as_str().into(),
         ]
+    }
+
+    fn batch_table(&self) -> Param<'_> {
+        let table = TableBuilder::of(self.batches)
+            .with(|batch| &batch.item)
+            .with(|batch| &batch.rules_revision)
+            .int(|batch| (batch.now + COMMIT_WINDOW).0)
+            .with(|batch| &batch.delta)
+            .int(|batch| i64::from(batch.revised.is_some()))
+            .with(|batch| &batch.now)
+            .with(|batch| &batch.events)
+            .int(|batch| batch.placed.len() as i64)
+            .int(|batch| batch.adjustment.as_ref()?.request.change.expected().map(Stock::get))
+            .table();
+        if self.batches.len() == 1 { Param::Row(table) } else { Param::Table(table) }
+    }
+
+    fn placed_table(&self) -> Param<'_> {
+        let shared = TableBuilder::of(&self.placing)
+            .with(|batch| &batch.item)
+            .with(|batch| &batch.placed[0].unit_price)
+            .with(|batch| &batch.placed[0].currency)
+            .with(|batch| &batch.placed[0].created_at)
+            .with(|batch| &batch.placed[0].status)
+            .with(|batch| &batch.placed[0].expires_at);
+        let unless = |usual: i64, number: i64| (number != usual).then_some(number);
+        let own = TableBuilder::of(&self.placed)
+            .with(|order| &order.id)
+            .with(|order| &order.slot.buyer_hash)
+            .with(|order| &order.buyer)
+            .with(|order| &order.key)
+            .int(|order| unless(1, order.quantity.get()))
+            .int(|order| unless(0, order.slot.number))
+            .with(|order| &order.placed_reference);
+        let sizes = self.placing.iter().map(|batch| batch.placed.len()).collect();
+        let has_one_outer_row = self.batches.len() == 1;
+        Param::Nested(NestedTable { outer: shared.table(), inner: own.table(), sizes, has_one_outer_row })
+    }
+
+    fn changed_table(&self) -> Param<'_> {
+        TableBuilder::of(&self.changed)
+            .with(|(item, _)| item)
+            .with(|(_, order)| &order.id)
+            .with(|(_, order)| &order.status)
+            .with(|(_, order)| &order.revision)
+            .with(|(_, order)| &order.updated_at)
+            .with(|(_, order)| &order.expires_at)
+            .with(|(_, order)| &order.confirmed_reference)
+            .param()
     }
 }

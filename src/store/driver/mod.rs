@@ -17,7 +17,7 @@ use async_trait::async_trait;
 
 pub use statement::Dialect;
 pub(super) use statement::{MYSQL_DELIMITER, SQL, Statement};
-pub(super) use value::{Cell, Column, Param, Reply, Row, Table};
+pub(super) use value::{Cell, Column, NestedTable, Param, Reply, Row, Table};
 
 use super::settings::BadSetting;
 use super::{Result, StoreError, StoreSettings};
@@ -29,8 +29,23 @@ pub(super) trait SqlRunner: Send + Sync {
     /// Runs one statement as a transaction of its own, and returns only once that has committed.
     async fn run(&self, statement: Statement, params: &[Param<'_>]) -> Result<Reply>;
 
-    async fn migrate(&self, script: &str) -> Result<()>;
+    /// Runs the steps on one connection, and then closes it. `progress` is told of each step or page
+    /// before it starts, and of how many rows the pages have written.
+    async fn migrate(&self, steps: &[MigrationStep], progress: &mut MigrationProgress<'_>) -> Result<()>;
+
+    /// The fewest orders that are worth a commit which starts before the one ahead of it has ended.
+    /// `None` if only one transaction can write at a time.
+    fn follower_min(&self) -> Option<usize>;
 }
+
+pub(super) struct MigrationStep {
+    pub name: &'static str,
+    pub script: String,
+    /// Whether it is run again and again, until its last statement writes no row.
+    pub is_paged: bool,
+}
+
+pub(super) type MigrationProgress<'a> = dyn FnMut(&MigrationStep, u64) + Send + 'a;
 
 /// Connects on first use.
 pub(super) fn open(

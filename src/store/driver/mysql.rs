@@ -113,6 +113,8 @@ impl Manager for Mysql {
 }
 
 impl Adapter for Mysql {
+    const FOLLOWER_MIN: Option<usize> = Some(128);
+
     fn translate(sql: String) -> String {
         ('1'..='9').fold(sql, |sql, digit| sql.replace(&format!("${digit}"), &format!(":p{digit}")))
     }
@@ -122,7 +124,8 @@ impl Adapter for Mysql {
             let value = match param {
                 Param::Int(number) => Value::from(*number),
                 Param::Text(text) => Value::from(*text),
-                Param::Table(table) => Value::from(table.json()),
+                Param::Table(table) | Param::Row(table) => Value::from(table.json()),
+                Param::Nested(table) => Value::from(table.json()),
             };
             (format!("p{}", index + 1).into_bytes(), value)
         });
@@ -147,7 +150,7 @@ impl Adapter for Mysql {
         }
     }
 
-    async fn migrate(connection: &mut Conn, script: &str) -> Result<()> {
+    async fn run_script(connection: &mut Conn, script: &str) -> Result<u64> {
         for statement in script.split_terminator(MYSQL_DELIMITER) {
             match connection.query_drop(statement).await {
                 // CREATE PROCEDURE has no IF NOT EXISTS before MySQL 8.0.29.
@@ -155,7 +158,7 @@ impl Adapter for Mysql {
                 other => other.map_err(translate)?,
             }
         }
-        Ok(())
+        Ok(connection.affected_rows())
     }
 }
 

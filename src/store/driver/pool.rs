@@ -10,16 +10,17 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::Histogram;
 use strum::VariantArray;
 
-use super::{Dialect, Param, Reply, SqlRunner, Statement, within};
+use super::{Dialect, MigrationProgress, MigrationStep, Param, Reply, SqlRunner, Statement, within};
 use crate::domain::StoreName;
 use crate::metrics::Metrics;
 use crate::store::settings::BadSetting;
 use crate::store::{Result, StoreError, StoreSettings};
 
-const MIGRATION_TIMEOUT: Duration = Duration::from_secs(600);
-
 /// One engine's driver.
 pub(super) trait Adapter: Manager<Error = StoreError> + 'static {
+    /// See [`SqlRunner::follower_min`].
+    const FOLLOWER_MIN: Option<usize>;
+
     /// Turns a statement's file into what the driver takes.
     fn translate(sql: String) -> String {
         sql
@@ -28,7 +29,8 @@ pub(super) trait Adapter: Manager<Error = StoreError> + 'static {
     /// Runs one statement as a transaction of its own, and returns only once that has committed.
     fn run(connection: &mut Self::Type, sql: &Sql, params: &[Param]) -> impl Future<Output = Result<Reply>> + Send;
 
-    fn migrate(connection: &mut Self::Type, script: &str) -> impl Future<Output = Result<()>> + Send;
+    /// Runs statements without parameters, and returns how many rows the last one wrote.
+    fn run_script(connection: &mut Self::Type, script: &str) -> impl Future<Output = Result<u64>> + Send;
 }
 
 /// A statement as one adapter runs it.
@@ -111,8 +113,24 @@ impl<A: Adapter> SqlRunner for Pooled<A> {
         result
     }
 
-    async fn migrate(&self, script: &str) -> Result<()> {
-        within(MIGRATION_TIMEOUT, A::migrate(self.borrow().await?.connection(), script)).await
+    async fn migrate(&self, steps: &[MigrationStep], progress: &mut MigrationProgress<'_>) -> Result<()> {
+        let mut borrowed = self.borrow().await?;
+        let mut rows = 0;
+        for step in steps {
+            loop {
+                progress(step, rows);
+                let written = A::run_script(borrowed.connection(), &step.script).await?;
+                if !step.is_paged || written == 0 {
+                    break;
+                }
+                rows += written;
+            }
+        }
+        Ok(())
+    }
+
+    fn follower_min(&self) -> Option<usize> {
+        A::FOLLOWER_MIN
     }
 }
 

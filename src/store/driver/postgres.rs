@@ -12,7 +12,7 @@ use futures_util::TryStreamExt;
 use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 use tokio_postgres::error::{Severity, SqlState};
 use tokio_postgres::types::{ToSql, Type};
-use tokio_postgres::{Config, Error};
+use tokio_postgres::{Config, Error, SimpleQueryMessage};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::hosts::{Hosts, one_url_per_host};
@@ -135,22 +135,15 @@ impl Manager for Postgres {
 }
 
 impl Adapter for Postgres {
+    /// For smaller batches, the extra commits cost more than the overlap gains.
+    const FOLLOWER_MIN: Option<usize> = Some(512);
+
     async fn run(
         PostgresConnection { client, is_direct }: &mut PostgresConnection,
         sql: &Sql,
         params: &[Param<'_>],
     ) -> Result<Reply> {
-        let mut typed: Vec<(&(dyn ToSql + Sync), Type)> = Vec::with_capacity(40);
-        for param in params {
-            match param {
-                Param::Int(number) => typed.push((number, Type::INT8)),
-                Param::Text(text) => typed.push((text, Type::TEXT)),
-                Param::Table(table) => typed.extend(table.columns.iter().map(|column| match column {
-                    Column::Ints(ints) => (ints as _, Type::INT8_ARRAY),
-                    Column::Texts(texts) => (texts as _, Type::TEXT_ARRAY),
-                })),
-            }
-        }
+        let typed = typed_values(params);
         let stream = if *is_direct && sql.statement.stays_prepared() {
             let (values, types): (Vec<_>, Vec<_>) = typed.into_iter().unzip();
             client.query_raw(&client.prepare_typed_cached(&sql.text, &types).await.map_err(translate)?, values).await
@@ -166,8 +159,50 @@ impl Adapter for Postgres {
         Ok(Reply { rows, affected: stream.rows_affected().unwrap_or(0) })
     }
 
-    async fn migrate(PostgresConnection { client, .. }: &mut PostgresConnection, script: &str) -> Result<()> {
-        client.batch_execute(script).await.map_err(translate)
+    async fn run_script(connection: &mut PostgresConnection, script: &str) -> Result<u64> {
+        match connection.client.simple_query(script).await.map_err(translate)?.last() {
+            Some(SimpleQueryMessage::CommandComplete(rows)) => Ok(*rows),
+            _ => Ok(0),
+        }
+    }
+}
+
+type TypedValue<'a> = (Box<dyn ToSql + Send + Sync + 'a>, Type);
+
+fn typed_values<'a>(params: &'a [Param]) -> Vec<TypedValue<'a>> {
+    let mut values: Vec<TypedValue> = Vec::with_capacity(48);
+    for param in params {
+        match param {
+            Param::Int(number) => values.push((Box::new(number), Type::INT8)),
+            Param::Text(text) => values.push((Box::new(text), Type::TEXT)),
+            Param::Table(table) => values.extend(table.columns.iter().map(array)),
+            Param::Row(table) => values.extend(table.columns.iter().map(scalar)),
+            Param::Nested(table) => {
+                let outer_value = if table.has_one_outer_row { scalar } else { array };
+                values.extend(table.outer.columns.iter().map(outer_value));
+                values.push((Box::new(table.outer_positions()), Type::INT8_ARRAY));
+                values.extend(table.inner.columns.iter().map(array));
+            }
+        }
+    }
+    values
+}
+
+fn scalar<'a>(column: &'a Column) -> TypedValue<'a> {
+    match column {
+        Column::Ints(ints) => (Box::new(ints.first()), Type::INT8),
+        Column::Texts(texts) => (Box::new(texts.first()), Type::TEXT),
+    }
+}
+
+/// The array ends at its last value, since SQL reads what is missing as NULL.
+fn array<'a>(column: &'a Column) -> TypedValue<'a> {
+    fn trimmed<T>(cells: &[Option<T>]) -> &[Option<T>] {
+        &cells[..cells.iter().rposition(Option::is_some).map_or(0, |last| last + 1)]
+    }
+    match column {
+        Column::Ints(ints) => (Box::new(trimmed(ints)), Type::INT8_ARRAY),
+        Column::Texts(texts) => (Box::new(trimmed(texts)), Type::TEXT_ARRAY),
     }
 }
 

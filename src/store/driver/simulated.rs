@@ -13,7 +13,8 @@ use rusqlite::types::Value;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::{Dialect, Param, Reply, SqlRunner, Statement, sqlite};
+use super::{Dialect, MigrationProgress, MigrationStep, Param, Reply, SqlRunner, Statement, sqlite};
+use crate::domain::SlotHasher;
 use crate::store::{Durability, Migrate, NORMAL, Result, Store, StoreError, StoreSettings, Stores, migration_script};
 
 type Observer = Box<dyn Fn(&Connection) + Send + Sync>;
@@ -22,6 +23,7 @@ pub struct SimulatedServer {
     connection: Mutex<Connection>,
     random: Mutex<StdRng>,
     started: Instant,
+    hasher: SlotHasher,
     after_write: Observer,
     /// Faults in a thousand reads and commits.
     pub fault_rate: Mutex<u32>,
@@ -30,16 +32,19 @@ pub struct SimulatedServer {
 }
 
 impl SimulatedServer {
+    /// Odd seeds cut the slots' hashes to four bits, so that they collide all the time.
     /// `sabotage` is SQL that runs after the schema, to show that a simulation can fail.
     pub fn new(seed: u64, sabotage: &str, after_write: Observer) -> Arc<Self> {
         let connection = Connection::open_in_memory().unwrap();
         let clock = "DROP VIEW hotrow_clock; CREATE TABLE hotrow_clock AS SELECT 0 AS now;";
-        connection.execute_batch(&[&migration_script(Dialect::Sqlite, 0), clock, sabotage].concat()).unwrap();
+        connection.execute_batch(&[&migration_script(Dialect::Sqlite, 0).unwrap(), clock, sabotage].concat()).unwrap();
         connection.set_prepared_statement_cache_capacity(64);
+        let hasher = SlotHasher::new("simulated");
         Arc::new(Self {
             connection: Mutex::new(connection),
             random: Mutex::new(StdRng::seed_from_u64(seed)),
             started: Instant::now(),
+            hasher: if seed.is_multiple_of(2) { hasher } else { hasher.cut_to(4) },
             after_write,
             fault_rate: Mutex::new(0),
             panic_at: Mutex::new(None),
@@ -51,7 +56,9 @@ impl SimulatedServer {
         let settings = StoreSettings { durability: Durability::Relaxed, ..StoreSettings::default() };
         let network = Arc::new(Network { server: self.clone(), killed });
         let store = Store::new(&NORMAL.parse().unwrap(), network, Dialect::Sqlite, &settings);
-        Stores::verify(vec![Arc::new(store)], Migrate::Never).await.unwrap()
+        let mut stores = Stores::verify(vec![Arc::new(store)], Migrate::Never).await.unwrap();
+        stores.hasher = self.hasher.clone();
+        Arc::new(stores)
     }
 
     fn execute(&self, statement: Statement, values: &[Value]) -> Result<Reply> {
@@ -109,7 +116,13 @@ impl SqlRunner for Network {
         result
     }
 
-    async fn migrate(&self, _: &str) -> Result<()> {
+    async fn migrate(&self, _: &[MigrationStep], _: &mut MigrationProgress<'_>) -> Result<()> {
         unreachable!("the server starts with its schema")
+    }
+
+    /// Low, so that short runs have followers. One that arrives before its leader fails, where on a real
+    /// server it would wait.
+    fn follower_min(&self) -> Option<usize> {
+        Some(17)
     }
 }

@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use deadpool::managed::{Manager, Metrics, RecycleResult};
 use parking_lot::Mutex;
+use rusqlite::functions::FunctionFlags;
 use rusqlite::types::{Value, ValueRef};
 use rusqlite::{Connection, Error, ErrorCode, TransactionBehavior};
 
 use super::pool::{Adapter, PoolOptions, Sql};
 use super::{Cell, Dialect, Param, Reply, SqlRunner};
+use crate::domain::SlotHasher;
 use crate::store::settings::{BadSetting, Endpoint};
 use crate::store::{Result, StoreError};
 
@@ -54,6 +56,8 @@ impl Manager for Sqlite {
 }
 
 impl Adapter for Sqlite {
+    const FOLLOWER_MIN: Option<usize> = None;
+
     async fn run(connection: &mut Self::Type, sql: &Sql, params: &[Param<'_>]) -> Result<Reply> {
         let connection = connection.clone();
         let sql = sql.text.clone();
@@ -61,10 +65,18 @@ impl Adapter for Sqlite {
         blocking(move || run(&mut connection.lock(), &sql, &values)).await
     }
 
-    async fn migrate(connection: &mut Self::Type, script: &str) -> Result<()> {
+    async fn run_script(connection: &mut Self::Type, script: &str) -> Result<u64> {
         let connection = connection.clone();
         let script = script.to_owned();
-        blocking(move || Ok(connection.lock().execute_batch(&script)?)).await
+        blocking(move || {
+            let connection = connection.lock();
+            connection.create_scalar_function("hotrow_hash", 2, FunctionFlags::SQLITE_DETERMINISTIC, |call| {
+                Ok(SlotHasher::new(call.get_raw(0).as_str()?).hash(call.get_raw(1).as_str()?))
+            })?;
+            connection.execute_batch(&script)?;
+            Ok(connection.changes())
+        })
+        .await
     }
 }
 
@@ -72,7 +84,8 @@ pub(super) fn values(params: &[Param]) -> Vec<Value> {
     let value = |param: &Param| match param {
         Param::Int(number) => Value::from(*number),
         Param::Text(text) => Value::from(text.map(String::from)),
-        Param::Table(table) => Value::from(table.json()),
+        Param::Table(table) | Param::Row(table) => Value::from(table.json()),
+        Param::Nested(table) => Value::from(table.json()),
     };
     params.iter().map(value).collect()
 }

@@ -28,6 +28,7 @@ pub enum Statement {
     ItemIds,
     Orders,
     OrdersOfBuyer,
+    Standings,
     Adjustment,
     Adjustments,
     Ledger,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::domain::{Adjustment, Counters, Entry, Event, Item, Order, OrderId, Snapshot, StoreName};
+use crate::domain::{Adjustment, Counters, Entry, Event, Item, Order, OrderId, Snapshot, Standing, StoreName};
 use crate::store::driver::Statement;
 use crate::store::rows::{self, TableBuilder};
 use crate::store::{ROWS_PER_PAGE, Result, Store, StoreError};
@@ -12,6 +12,9 @@ use crate::store::{ROWS_PER_PAGE, Result, Store, StoreError};
 pub struct CopyPage {
     pub entries: Vec<Entry>,
     pub orders: Vec<Arc<Order>>,
+    /// Those that the orders count in. Unlike an order, a standing needs no revision: if an older one
+    /// overwrites a newer, the change between them is in a later page.
+    pub standings: Vec<Standing>,
     pub adjustments: Vec<Adjustment>,
 }
 
@@ -30,6 +33,7 @@ impl Copies<'_> {
         let entries = self.0.ledger().page(item.number, after, through, ROWS_PER_PAGE).await?;
         let ids = entries.iter().flat_map(Entry::orders).map(|(_, id)| id).collect();
         let orders = self.0.orders().by_id(item, ids).await?;
+        let standings = self.0.standings().of_orders(item, &orders).await?;
         let mut adjustments = vec![];
         for event in entries.iter().flat_map(|entry| &entry.events) {
             let Event::Adjusted { key, .. } = event else { continue };
@@ -41,7 +45,7 @@ impl Copies<'_> {
             };
             adjustments.push(adjustment);
         }
-        Ok(CopyPage { entries, orders, adjustments })
+        Ok(CopyPage { entries, orders, standings, adjustments })
     }
 
     /// On the target: gives the item a row that is `incoming` at `epoch`, unless it has one that is not older.
@@ -61,6 +65,7 @@ impl Copies<'_> {
         let orders: Vec<_> = page.orders.iter().map(|order| (item.number, &**order)).collect();
         let adjustments: Vec<_> = page.adjustments.iter().map(|adjustment| (item.number, adjustment)).collect();
         let adjustments = rows::with_items(&adjustments).json();
+        let standings = TableBuilder::of(&page.standings).with(|standing| standing).json();
         let entries = TableBuilder::of(&page.entries).with(|entry| entry).json();
         let revision = rows::revisions(&[(item, &source.details)]).json();
         let params = [
@@ -73,6 +78,7 @@ impl Copies<'_> {
             delta.sold.into(),
             item.rules_revision.into(),
             rows::with_items(&orders).param(),
+            standings.as_str().into(),
             adjustments.as_str().into(),
             entries.as_str().into(),
             revision.as_str().into(),
@@ -92,9 +98,9 @@ impl Copies<'_> {
             cursor.version.into(),
             ROWS_PER_PAGE.into(),
         ];
-        let adjustments: i64 = self.0.execute(Statement::Purge, &params).await?.one()?;
+        let other_rows: i64 = self.0.execute(Statement::Purge, &params).await?.one()?;
         *cursor = PurgeCursor { order: last, version: cursor.version + ROWS_PER_PAGE as i64 };
-        let may_have_more = page.orders > 0 || adjustments > 0 || cursor.version < item.version;
+        let may_have_more = page.orders > 0 || other_rows > 0 || cursor.version < item.version;
         Ok(may_have_more.then_some(page.orders.unsigned_abs()))
     }
 }

@@ -2,7 +2,8 @@
 
 use crate::domain::{Entry, ItemNumber};
 use crate::store::driver::Statement;
-use crate::store::{Result, Store, StoreError, rows};
+use crate::store::rows::{self, LedgerRow};
+use crate::store::{Result, Store, StoreError};
 
 /// The entries in a page's first read, and the most by which each further read may outgrow the earlier ones.
 const STEP: usize = 16;
@@ -12,7 +13,8 @@ pub struct Ledger<'a>(pub(in crate::store) &'a Store);
 impl Ledger<'_> {
     /// The entries with a version in `after + 1 ..= through`.
     pub async fn range(&self, item: ItemNumber, after: i64, through: i64) -> Result<Vec<Entry>> {
-        rows::all_of_an_item(self.0.query(Statement::Ledger, &[item.0.into(), after.into(), through.into()]).await?)
+        let reply = self.0.query(Statement::Ledger, &[item.0.into(), after.into(), through.into()]).await?;
+        Ok(rows::all_of_an_item::<LedgerRow>(reply)?.into_iter().map(Entry::from).collect())
     }
 
     /// The next entries after version `after`, up to `through`: as few as hold `events` events.

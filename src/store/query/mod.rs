@@ -6,6 +6,7 @@ mod items;
 mod ledger;
 mod orders;
 mod snapshot;
+mod standings;
 
 pub use adjustments::Adjustments;
 pub use items::Items;
@@ -13,6 +14,7 @@ pub use ledger::Ledger;
 pub use orders::{DueHold, OrderFilter, Orders};
 pub(super) use snapshot::SnapshotReader;
 pub use snapshot::Wanted;
+pub use standings::Standings;
 
 /// The size of the pages in which hotrow itself walks a table.
 pub const ROWS_PER_PAGE: usize = 2000;

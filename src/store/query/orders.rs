@@ -13,7 +13,8 @@ const COUNT_STEP: usize = 100_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct OrderFilter {
-    pub buyer: Option<Buyer>,
+    /// With the buyer's hash, by which the slot index finds their orders.
+    pub buyer: Option<(Buyer, i64)>,
     pub status: Option<Status>,
 }
 
@@ -48,9 +49,9 @@ impl Orders<'_> {
     ) -> Result<Vec<Order>> {
         let mut params = vec![item.0.into(), after.0.into(), Param::Text(filter.status.map(Into::into)), limit.into()];
         let mut statement = Statement::Orders;
-        if let Some(buyer) = &filter.buyer {
+        if let Some((buyer, hash)) = &filter.buyer {
             statement = Statement::OrdersOfBuyer;
-            params.push(buyer.as_str().into());
+            params.extend([buyer.as_str().into(), (*hash).into()]);
         }
         rows::all_of_an_item(self.0.query(statement, &params).await?)
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use compact_str::CompactString;
 
-use crate::domain::{Buyer, Details, Item, ItemId, Key, OrderId, Snapshot, Timestamp};
+use crate::domain::{Details, Item, ItemId, Order, OrderId, Slot, Snapshot, Standing, Timestamp};
 use crate::store::coalesce::{Coalescer, GroupStatement};
 use crate::store::driver::{Param, Row, SqlRunner, Statement};
 use crate::store::rows::{self, Stored, TableBuilder, columns};
@@ -17,7 +17,8 @@ const COALESCED_LOOKUPS_MAX: usize = 16;
 #[derive(Debug, Default)]
 pub struct Wanted {
     pub details: bool,
-    pub buyers: Vec<(Buyer, Key)>,
+    /// Ranges of keys. Each brings its buyer's first range and standing too.
+    pub slots: Vec<Slot>,
     pub orders: Vec<OrderId>,
 }
 
@@ -44,7 +45,7 @@ impl SnapshotReader {
 
     pub async fn read(&self, item: &ItemId, wanted: &Arc<Wanted>) -> Result<Option<Snapshot>> {
         let request = (item.clone(), wanted.clone());
-        let answer = if wanted.buyers.len() + wanted.orders.len() <= COALESCED_LOOKUPS_MAX {
+        let answer = if wanted.slots.len() + wanted.orders.len() <= COALESCED_LOOKUPS_MAX {
             self.0.submit(request).await
         } else {
             self.0.statement.run(&[request]).await.map(|mut answers| answers.swap_remove(0))
@@ -66,34 +67,32 @@ impl GroupStatement for SharedRead {
         let mut rows_by_request: Vec<Vec<Row>> = requests.iter().map(|_| vec![]).collect();
         for mut row in reply.rows {
             let request = i64::decode(&mut row)? as usize;
-            rows_by_request[request].push(row);
+            rows_by_request[request - 1].push(row);
         }
         Ok(rows_by_request.into_iter().map(assemble).collect())
     }
 }
 
-/// The statement's three tables. Each row starts with its request's position, and its item.
+/// The statement's three tables. Each row starts with its request's position, from 1, and its item.
 #[derive(Default)]
 struct ReadLookups<'a> {
     items: Vec<(i64, &'a ItemId, bool)>,
-    slots: Vec<(i64, &'a ItemId, &'a Buyer, &'a str)>,
+    slots: Vec<(i64, &'a ItemId, Slot)>,
     orders: Vec<(i64, &'a ItemId, OrderId)>,
 }
 
 impl<'a> ReadLookups<'a> {
     fn of(requests: &'a [(ItemId, Arc<Wanted>)]) -> Self {
         let mut lookups = Self::default();
-        for (request, (item, wanted)) in (0..).zip(requests) {
+        for (request, (item, wanted)) in (1..).zip(requests) {
             lookups.items.push((request, item, wanted.details));
-            for (buyer, key) in &wanted.buyers {
-                lookups.slots.extend(["", key.as_str()].map(|slot_key| (request, item, buyer, slot_key)));
-            }
+            lookups.slots.extend(wanted.slots.iter().map(|range| (request, item, *range)));
             lookups.orders.extend(wanted.orders.iter().map(|order| (request, item, *order)));
         }
         // In index order, and each only once.
-        lookups.slots.sort_unstable();
+        lookups.slots.sort_unstable_by_key(|(request, _, range)| (*request, *range));
         lookups.slots.dedup();
-        lookups.orders.sort_unstable();
+        lookups.orders.sort_unstable_by_key(|(request, _, order)| (*request, *order));
         lookups.orders.dedup();
         lookups
     }
@@ -104,10 +103,9 @@ impl<'a> ReadLookups<'a> {
             .with(|(_, item, _)| *item)
             .with(|(_, _, details)| details);
         let slots = TableBuilder::of(&self.slots)
-            .with(|(request, ..)| request)
-            .with(|(_, item, ..)| *item)
-            .with(|(_, _, buyer, _)| *buyer)
-            .text(|(.., slot_key)| slot_key);
+            .with(|(request, _, _)| request)
+            .with(|(_, item, _)| *item)
+            .with(|(_, _, range)| range);
         let orders = TableBuilder::of(&self.orders)
             .with(|(request, _, _)| request)
             .with(|(_, item, _)| *item)
@@ -125,22 +123,36 @@ struct ItemPart {
 
 columns!(ItemPart { now, item, details });
 
+/// The columns that are set beside a first order whose buyer has later ones.
+struct StandingPart {
+    held: i64,
+    returned: i64,
+}
+
+columns!(StandingPart { held, returned });
+
 fn assemble(rows: Vec<Row>) -> Result<Option<Snapshot>> {
     let mut item_part = None;
-    let mut histories = vec![];
+    let mut in_slots = vec![];
+    let mut standings = vec![];
     let mut orders = vec![];
     for mut row in rows {
         let part = CompactString::decode(&mut row)?;
-        match Option::<ItemPart>::decode(&mut row)? {
-            Some(found) => item_part = Some(found),
-            None if part == "history" => histories.push(Arc::new(rows::of_an_item(&mut row)?)),
-            None => orders.push(Arc::new(rows::of_an_item(&mut row)?)),
+        if let Some(found) = Option::<ItemPart>::decode(&mut row)? {
+            item_part = Some(found);
+            continue;
         }
+        let standing = Option::<StandingPart>::decode(&mut row)?;
+        let order: Order = rows::of_an_item(&mut row)?;
+        if let Some(StandingPart { held, returned }) = standing {
+            standings.push(Standing { buyer: order.buyer.clone(), held, returned });
+        }
+        let list = if part == "slot" { &mut in_slots } else { &mut orders };
+        list.push(Arc::new(order));
     }
-    Ok(item_part.map(|ItemPart { now, item, details }| Snapshot {
-        details,
-        histories,
-        orders,
-        ..Snapshot::of(item, now)
-    }))
+    // Each of a buyer's keys has brought their standing.
+    standings.sort_unstable_by(|a, b| a.buyer.cmp(&b.buyer));
+    standings.dedup();
+    let Some(ItemPart { now, item, details }) = item_part else { return Ok(None) };
+    Ok(Some(Snapshot { details, in_slots, standings, orders, ..Snapshot::of(item, now) }))
 }

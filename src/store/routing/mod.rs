@@ -18,7 +18,7 @@ pub use create::create_items;
 
 use super::{Migrate, Result, SetupError, Store, StoreError, StoreSettings, Wanted, driver, setup};
 use crate::domain::moves::{self, PlacementRow, Step};
-use crate::domain::{Invalid, Item, ItemId, Snapshot, StoreName, Timestamp};
+use crate::domain::{Invalid, Item, ItemId, SlotHasher, Snapshot, StoreName, Timestamp};
 use crate::metrics::Metrics;
 use search::Search;
 
@@ -33,6 +33,7 @@ pub struct Stores {
     /// `normal` comes first.
     all: Vec<Arc<Store>>,
     deployment: String,
+    pub(super) hasher: SlotHasher,
     migrate: Migrate,
     routes: Cache<ItemId, Arc<Store>>,
     next_failure_log: Mutex<Instant>,
@@ -58,20 +59,21 @@ impl Stores {
             let database = driver::open(name, settings, metrics).map_err(refuse)?;
             all.push(Arc::new(Store::new(name, database, settings.dialect().map_err(refuse)?, settings)));
         }
-        Self::verify(all, migrate).await
+        Self::verify(all, migrate).await.map(Arc::new)
     }
 
-    pub(super) async fn verify(mut all: Vec<Arc<Store>>, migrate: Migrate) -> Result<Arc<Self>, SetupError> {
+    pub(super) async fn verify(mut all: Vec<Arc<Store>>, migrate: Migrate) -> Result<Self, SetupError> {
         all.sort_by_key(|store| store.name.as_str() != NORMAL);
         let (normal, hot) = all.split_first().expect("the configuration requires `normal`");
         let deployment = setup::verify_all(normal, hot, migrate).await?;
-        Ok(Arc::new(Self {
+        Ok(Self {
             all,
+            hasher: SlotHasher::new(&deployment),
             deployment,
             migrate,
             routes: Cache::new(ROUTES_MAX),
             next_failure_log: Mutex::new(Instant::now()),
-        }))
+        })
     }
 
     pub fn all(&self) -> &[Arc<Store>] {
@@ -85,6 +87,10 @@ impl Stores {
     /// All but `normal`.
     pub fn hot(&self) -> &[Arc<Store>] {
         &self.all[1..]
+    }
+
+    pub fn hasher(&self) -> &SlotHasher {
+        &self.hasher
     }
 
     pub fn named(&self, name: &StoreName) -> Result<&Arc<Store>, Invalid> {

@@ -9,8 +9,8 @@ pub(super) use stored::{Stored, TableBuilder, Values, columns, names_of, width_o
 use super::Result;
 use super::driver::{Column, Reply, Row, Table};
 use crate::domain::{
-    Adjust, Adjustment, Counters, Delta, Details, Entry, Item, ItemNumber, Key, Order, Placement, Rules, Slot, Stock,
-    StockChange,
+    Adjust, Adjustment, Counters, Delta, Details, Entry, Item, ItemNumber, Order, OrderId, Placement, Rules, Slot,
+    Standing, StandingChange, Stock, StockChange,
 };
 
 /// The tables that hold items, each with its columns.
@@ -22,8 +22,9 @@ pub fn declared_tables() -> Vec<(&'static str, Vec<&'static str>)> {
         ("hotrow_items", Item::names("")),
         ("hotrow_details", of_an_item::<Details>()),
         ("hotrow_orders", of_an_item::<Order>()),
+        ("hotrow_standings", of_an_item::<Standing>()),
         ("hotrow_adjustments", of_an_item::<Adjustment>()),
-        ("hotrow_ledger", of_an_item::<Entry>()),
+        ("hotrow_ledger", of_an_item::<LedgerRow>()),
     ]
 }
 
@@ -36,44 +37,44 @@ columns!(Details { title, description });
 
 columns!(Order {
     id,
-    buyer,
     slot,
-    key as "idempotency_key",
     quantity,
     unit_price,
-    currency,
-    placed_reference,
     created_at,
-    status,
     expires_at,
     revision,
-    confirmed_reference,
     updated_at,
+    status,
+    currency,
+    buyer,
+    key as "idempotency_key",
+    placed_reference,
+    confirmed_reference,
 });
+columns!(Slot { buyer_hash, number as "slot" });
+
+columns!(Standing { buyer, held, returned });
+columns!(StandingChange { by, held_max });
 
 columns!(Adjustment { request, created_at });
 columns!(Adjust { key as "idempotency_key", change, reason });
 
 columns!(Entry { version, at as "written_at", delta, events });
 
-impl Stored for Slot {
-    fn width() -> usize {
-        2
-    }
+/// A row of the ledger. Its entry is as it was decided, before the commit skipped any repeats.
+pub(super) struct LedgerRow {
+    entry: Entry,
+    repeats: Option<Vec<OrderId>>,
+}
 
-    fn names(_: &'static str) -> Vec<&'static str> {
-        vec!["slot_key", "slot_number"]
-    }
+columns!(LedgerRow { entry, repeats });
 
-    fn decode(row: &mut Row) -> Result<Self> {
-        let key = compact_str::CompactString::decode(row)?;
-        let number = i64::decode(row)?;
-        Ok(if key.is_empty() { Self::Numbered(number) } else { Self::Keyed(Key::try_from(key)?) })
-    }
-
-    fn encode<'a>(slots: impl Values<'a, Self>, table: &mut Table<'a>) {
-        stored::encode_texts(slots.clone(), |slot| slot.columns().0.into(), table);
-        stored::encode_ints(slots, |slot| slot.columns().1, table);
+impl From<LedgerRow> for Entry {
+    fn from(LedgerRow { mut entry, repeats }: LedgerRow) -> Self {
+        if let Some(repeats) = repeats {
+            entry.leave_out(&repeats);
+        }
+        entry
     }
 }
 

@@ -166,9 +166,8 @@ impl<'a, Record> TableBuilder<'a, Record> {
         self
     }
 
-    pub fn text(mut self, text: impl Fn(&'a Record) -> &'a str) -> Self {
-        encode_texts(self.records.iter().map(Some), |record| text(record).into(), &mut self.table);
-        self
+    pub fn table(self) -> Table<'a> {
+        self.table
     }
 
     pub fn param(self) -> Param<'a> {

@@ -59,3 +59,12 @@ one_column! {
     read: |json| serde_json::from_str(&json).map_err(|error| StoreError::Corrupt(format!("the ledger's events: {error}"))),
     write: encode_texts(|events| serde_json::to_string(events).expect("events always serialize").into())
 }
+
+one_column! {
+    Vec<OrderId> as CompactString,
+    read: |json| match serde_json::from_str::<Vec<i64>>(&json) {
+        Ok(ids) => Ok(ids.into_iter().map(OrderId).collect()),
+        Err(error) => Err(StoreError::Corrupt(format!("a list of order ids: {error}"))),
+    },
+    write: encode_texts(|ids| serde_json::Value::from_iter(ids.iter().map(|id| id.0)).to_string().into())
+}

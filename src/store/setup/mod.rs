@@ -2,13 +2,15 @@
 
 mod durability;
 mod identity;
+mod migration;
 mod schema;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub(super) use durability::UnsafeSettings;
-pub use schema::{Migrate, SCHEMA_VERSION, migration_script};
+pub use migration::{NeedsHotrow, migration_script};
+pub use schema::{Migrate, SCHEMA_VERSION};
 
 use super::driver::{Reply, Statement};
 use super::{Result, SetupError, Store};

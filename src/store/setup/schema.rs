@@ -1,13 +1,14 @@
 //! The schema's version, and the migrations that raise it.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use super::ask;
-use crate::store::driver::{MYSQL_DELIMITER, Reply, SQL, Statement};
-use crate::store::{Dialect, SetupError, Store};
+use super::{ask, migration};
+use crate::store::driver::{MigrationStep, Reply, Statement};
+use crate::store::{Result, SetupError, Store};
 
-pub const SCHEMA_VERSION: i64 = 1;
+pub const SCHEMA_VERSION: i64 = 2;
 const MIGRATION_TRIES: usize = 10;
+const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 
 /// Whether this process may change a store's schema.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +46,7 @@ pub(super) async fn check(store: &Store, migrate: Migrate) -> Result<(), SetupEr
         }
         // Of instances that start together, all but one may fail here, and then find the work done.
         let next = version + 1;
-        match store.database.migrate(&migration(store.dialect, next)).await {
+        match migrate_to(store, next).await {
             Ok(()) => tracing::info!(store = %store.name, version = next, "migrated the schema"),
             Err(error) if failures == MIGRATION_TRIES => {
                 return refuse(format!("could not migrate its schema to version {next}: {error}"));
@@ -58,25 +59,14 @@ pub(super) async fn check(store: &Store, migrate: Migrate) -> Result<(), SetupEr
     }
 }
 
-/// The script that takes a database from `version - 1` to `version`: a folder's files in order.
-fn migration(dialect: Dialect, version: i64) -> String {
-    let folder = SQL.get_dir(format!("{dialect}/migrations/{version:04}")).expect("every version has a folder");
-    let mut files: Vec<_> = folder.files().collect();
-    files.sort_by_key(|file| file.path());
-    let body = files.iter().filter_map(|file| file.contents_utf8()).collect::<Vec<_>>().join("\n");
-    let record = format!("INSERT INTO hotrow_schema (version) VALUES ({version})");
-    match dialect {
-        Dialect::Postgres => format!("BEGIN;\nSET LOCAL statement_timeout = 0;\n\n{body}\n{record};\n\nCOMMIT;\n"),
-        Dialect::Sqlite => format!("BEGIN IMMEDIATE;\n\n{body}\n{record};\n\nCOMMIT;\n"),
-        Dialect::Mysql => format!("{body}\n{record}{MYSQL_DELIMITER}"),
-    }
-}
-
-/// The migrations after version `after`, as the engine's own command-line client reads them.
-pub fn migration_script(dialect: Dialect, after: i64) -> String {
-    let scripts: String = (after + 1..=SCHEMA_VERSION).map(|version| migration(dialect, version)).collect();
-    match dialect {
-        Dialect::Mysql => format!("DELIMITER //\n\n{scripts}\nDELIMITER ;\n"),
-        Dialect::Postgres | Dialect::Sqlite => scripts,
-    }
+async fn migrate_to(store: &Store, version: i64) -> Result<()> {
+    let mut next_log = Instant::now();
+    let mut log_progress = |step: &MigrationStep, orders_copied: u64| {
+        let is_due = !step.is_paged || Instant::now() >= next_log;
+        if orders_copied > 0 && is_due {
+            next_log = Instant::now() + PROGRESS_EVERY;
+            tracing::info!(store = %store.name, version, step = step.name, orders_copied, "migrating the schema");
+        }
+    };
+    store.database.migrate(&migration::steps(store.dialect, version), &mut log_progress).await
 }

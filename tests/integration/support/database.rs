@@ -24,6 +24,14 @@ pub struct Database {
 }
 
 impl Engine {
+    pub fn dialect(self) -> &'static str {
+        match self {
+            Self::Postgres => "postgres",
+            Self::Mysql => "mysql",
+            Self::Sqlite => "sqlite",
+        }
+    }
+
     pub fn server_url(self) -> String {
         let url = match self {
             Self::Postgres => std::env::var("POSTGRES_URL"),

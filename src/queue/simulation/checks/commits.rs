@@ -120,7 +120,8 @@ impl CommitCheck<'_> {
             let is_as_asked = order.has_name_of(purchase) && order.quantity == purchase.quantity.get();
             let is_allowed = !rules.hide_item_from(purchase) && !rules.demand_challenge_of(purchase);
             let came_in_time = request.sent.time <= created_at + LANE_CLOCK_LAG_MAX;
-            is_as_asked && is_allowed && came_in_time
+            let came_before_the_end = rules.ends_at.is_none_or(|end| request.sent.time < end);
+            is_as_asked && is_allowed && came_in_time && came_before_the_end
         });
     }
 

@@ -1,13 +1,19 @@
 //! Recomputes an item's counters, limits and ledger from its rows. Shares no logic with `decide`.
 //!
-//! The sale may go on meanwhile. The item row is read first, then the orders and adjustments, then
-//! the ledger to its end. Counters are checked as of the item row's version, and each order may
+//! The sale may go on meanwhile. The item row is read first, then the standings, orders and adjustments,
+//! then the ledger to its end. Counters are checked as of the item row's version, and each order may
 //! stand at any step that its history has reached since. A ledger entry up to that version is called
 //! settled: all rows that it names were there to be read.
 
+mod standings;
+
 use foldhash::{HashMap, HashSet};
 
-use super::{Adjustment, Buyer, Delta, Entry, Event, Item, Key, Order, OrderEvent, OrderId, Quantity, Status};
+use super::{
+    Adjustment, Buyer, Delta, Entry, Event, Item, Key, Order, OrderEvent, OrderId, Quantity, SlotHasher, Standing,
+    Status,
+};
+use standings::StandingsAudit;
 
 const FINDINGS_MAX: usize = 20;
 
@@ -17,6 +23,8 @@ const AVAILABLE: usize = 0;
 
 pub struct Audit {
     item: Item,
+    hasher: SlotHasher,
+    standings: StandingsAudit,
     orders: HashMap<OrderId, AuditedOrder>,
     /// Each buyer has a number, which indexes `held` and keeps the other tables small.
     buyers: HashMap<Buyer, usize>,
@@ -55,10 +63,12 @@ struct BuyerHolding {
 }
 
 impl Audit {
-    pub fn new(item: Item) -> Self {
+    pub fn new(item: Item, hasher: SlotHasher) -> Self {
         Self {
             units: [item.first_stock.get().into(), 0, 0],
             item,
+            hasher,
+            standings: StandingsAudit::default(),
             orders: HashMap::default(),
             buyers: HashMap::default(),
             keys: HashSet::default(),
@@ -71,10 +81,29 @@ impl Audit {
         }
     }
 
-    pub fn order(&mut self, order: &Order) {
+    fn number_of(&mut self, buyer: &Buyer) -> usize {
         let next_number = self.buyers.len();
-        let buyer = *self.buyers.entry(order.buyer.clone()).or_insert(next_number);
+        let number = *self.buyers.entry(buyer.clone()).or_insert(next_number);
         self.held.resize(self.buyers.len(), 0);
+        number
+    }
+
+    pub fn standing(&mut self, standing: &Standing) {
+        let buyer = self.number_of(&standing.buyer);
+        self.standings.standing(buyer, standing);
+    }
+
+    pub fn order(&mut self, order: &Order) {
+        let buyer = self.number_of(&order.buyer);
+        self.standings.order(buyer, order);
+        let range = if order.slot.is_for_first_order() {
+            self.hasher.first_range(&order.buyer)
+        } else {
+            self.hasher.key_range(&order.buyer, &order.key)
+        };
+        if order.slot.range() != range {
+            self.find(format!("order {} is in a slot where a retry would not find it", order.id));
+        }
         if !self.keys.insert((buyer, order.key.clone())) {
             self.find(format!("buyer {:?} has two orders with the key {:?}", order.buyer.as_str(), order.key.as_str()));
         }
@@ -170,6 +199,8 @@ impl Audit {
                 let holding = BuyerHolding { units: self.held[order.buyer], buyer: order.buyer };
                 self.peak = self.peak.max(Some(holding));
             }
+        } else {
+            self.standings.note_change(order.buyer);
         }
 
         let row_status = order.row_status;
@@ -206,6 +237,9 @@ impl Audit {
         }
         for key in std::mem::take(&mut self.adjustments).into_keys() {
             self.find(format!("adjustment {:?} is not in the ledger", key.as_str()));
+        }
+        for finding in std::mem::take(&mut self.standings).findings() {
+            self.find(finding);
         }
         let counters = self.item.counters;
         let stored = [("available", counters.available), ("reserved", counters.reserved), ("sold", counters.sold)];

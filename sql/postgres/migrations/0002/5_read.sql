@@ -1,0 +1,74 @@
+CREATE TYPE hotrow_found AS (
+    request bigint, part text, now bigint, item hotrow_items, title text, description text,
+    held bigint, returned bigint, found hotrow_orders
+);
+
+-- A lane's READ: some items, the orders in some slots, orders by id and the clock, from one snapshot.
+--
+-- Parameters: three tables, an array to a column. `request` is the position of a row's item in the first.
+-- Returns: for each lookup of slots, the first orders of that buyer hash with their buyers' standings
+--   and, if there is one, the orders in the key's range.
+-- Locks: none.
+--
+-- The plan is cached, perhaps while the tables are empty. So every lookup is a LATERAL subquery
+-- whose ORDER BY only the right index can serve, with scans and sorts switched off.
+CREATE FUNCTION hotrow_read(
+    item_request bigint[], item_id text[], item_detailed bigint[],
+    slot_request bigint[], slot_item text[], slot_buyer_hash bigint[], slot_key_range bigint[],
+    order_request bigint[], order_item text[], order_id bigint[]
+) RETURNS SETOF hotrow_found
+LANGUAGE plpgsql STABLE
+SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off
+SET enable_bitmapscan = off
+SET enable_sort = off
+SET jit = off
+AS $$
+DECLARE
+    numbers bigint[];
+BEGIN
+    RETURN QUERY
+    SELECT w.request, 'item', (SELECT now FROM hotrow_clock), i.whole, d.title, d.description,
+           NULL::bigint, NULL::bigint, NULL::hotrow_orders
+    FROM (SELECT unnest(item_request), unnest(item_id), unnest(item_detailed)) w (request, id, detailed)
+    CROSS JOIN LATERAL (SELECT i AS whole, number FROM hotrow_items i WHERE id = w.id OFFSET 0) i
+    LEFT JOIN LATERAL (SELECT * FROM hotrow_details WHERE w.detailed = 1 AND item = i.number OFFSET 0) d ON true;
+
+    IF cardinality(slot_request) + cardinality(order_request) = 0 THEN
+        RETURN;
+    END IF;
+    -- An item that is not here gets a number that none has.
+    numbers := ARRAY(SELECT coalesce((SELECT number FROM hotrow_items WHERE id = w.id), -1) FROM unnest(item_id) w (id));
+
+    IF cardinality(slot_request) > 0 THEN
+        RETURN QUERY
+        SELECT w.request, 'slot', NULL::bigint, NULL::hotrow_items, NULL, NULL, o.held, o.returned, o.whole
+        FROM (SELECT unnest(slot_request), unnest(slot_buyer_hash), unnest(slot_key_range)) w (request, hash, key_range)
+        CROSS JOIN LATERAL (
+            SELECT o AS whole, item, buyer FROM hotrow_orders o
+            WHERE item = numbers[w.request] AND buyer_hash = w.hash AND slot < 65536
+            ORDER BY slot OFFSET 0
+        ) first
+        LEFT JOIN LATERAL (SELECT * FROM hotrow_standings WHERE item = first.item AND buyer = first.buyer OFFSET 0) s ON true
+        CROSS JOIN LATERAL (
+            SELECT s.held, s.returned, first.whole
+            UNION ALL
+            (SELECT NULL, NULL, o FROM hotrow_orders o
+             WHERE s.held IS NOT NULL AND item = first.item AND buyer_hash = w.hash
+               AND slot BETWEEN w.key_range AND w.key_range + 65535
+             ORDER BY slot)
+        ) o;
+    END IF;
+
+    IF cardinality(order_request) > 0 THEN
+        RETURN QUERY
+        SELECT w.request, 'order', NULL::bigint, NULL::hotrow_items, NULL, NULL, NULL::bigint, NULL::bigint, o.whole
+        FROM (SELECT unnest(order_request), unnest(order_id)) w (request, wanted)
+        CROSS JOIN LATERAL (
+            SELECT o AS whole FROM hotrow_orders o
+            WHERE item = numbers[w.request] AND id BETWEEN w.wanted AND w.wanted
+            ORDER BY id LIMIT 1
+        ) o;
+    END IF;
+END
+$$;

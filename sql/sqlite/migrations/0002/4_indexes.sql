@@ -1,0 +1,7 @@
+-- Guards the idempotency key, and that a buyer has one first order.
+CREATE UNIQUE INDEX hotrow_orders_slot ON hotrow_orders (item, buyer_hash, slot);
+
+CREATE INDEX hotrow_orders_due ON hotrow_orders (expires_at, id, item) WHERE status = 'reserved';
+
+CREATE VIEW hotrow_holds AS
+SELECT expires_at, id, item FROM hotrow_orders INDEXED BY hotrow_orders_due WHERE status = 'reserved';
