@@ -17,9 +17,9 @@ use crate::domain::{ItemId, Rules, Snapshot, Timestamp};
 use crate::queue::Failure;
 use crate::store::{self, Stores, Wanted};
 
-pub const CACHEABLE: &str = "public, max-age=1";
+pub const CACHED_FOR_A_SECOND: &str = "public, max-age=1";
 const FRESH_FOR: Duration = Duration::from_secs(1);
-const ITEMS_MAX: usize = 10_000;
+const CACHED_ITEMS_MAX: usize = 10_000;
 
 /// A public item as it was a moment ago.
 pub struct CachedSale {
@@ -31,7 +31,7 @@ pub struct CachedSale {
 impl CachedSale {
     fn new(snapshot: Snapshot, checkout_url: Option<&str>) -> Self {
         let body = serde_json::to_vec(&SaleView::new(&snapshot, checkout_url)).expect("wire types always serialize");
-        Self { view: Resource::new(output::JSON, CACHEABLE, body.into()), arrived: Instant::now(), snapshot }
+        Self { view: Resource::new(output::JSON, CACHED_FOR_A_SECOND, body.into()), arrived: Instant::now(), snapshot }
     }
 
     pub fn rules(&self) -> &Rules {
@@ -73,7 +73,7 @@ pub struct SaleCache {
 
 impl SaleCache {
     pub fn new(stores: Arc<Stores>, checkout_url: Option<String>) -> Arc<Self> {
-        Arc::new(Self { stores, checkout_url, reads: Cache::new(ITEMS_MAX) })
+        Arc::new(Self { stores, checkout_url, reads: Cache::new(CACHED_ITEMS_MAX) })
     }
 
     /// `None` if the item is missing or not public.

@@ -268,6 +268,8 @@ async fn large_bulk_bodies_share_a_budget() {
     }))
     .await;
     api.buy("a", "ann").await.expect("201");
+    let oversized = post("/v1/order-batches", &format!("content-length: {}", 8 * MIB + 1));
+    assert!(answer(&mut begin(&api, &oversized).await).await.contains("too_large"));
     let mut admitted = 0;
     for socket in &mut sockets {
         socket.write_all(b"x").await.unwrap();

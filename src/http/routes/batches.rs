@@ -57,7 +57,11 @@ enum BatchResult<'a> {
     responses((status = 200, description = "A result for each order", body = BatchResults)))]
 pub async fn place(api: &Api, request: ApiRequest<'_>) -> Result {
     let bytes_max = input::BATCH_BYTES_MAX as u64;
-    let bytes = request.body.unread_bytes().unwrap_or(bytes_max).min(bytes_max);
+    let bytes = match request.body.unread_bytes() {
+        // It is about to get a 413, which a 503 must not hide.
+        Some(declared) if declared > bytes_max => 0,
+        declared => declared.unwrap_or(bytes_max),
+    };
     let Ok(_share) = api.bulk_budget.try_acquire_many(bytes as u32) else {
         return Err(Problem::new(Code::Overloaded, "too many bulk requests are in progress; nothing was written"));
     };

@@ -15,7 +15,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'; trusted-types 'none'";
 /// Short, since the files' names do not change with their content.
-const CACHEABLE: &str = "public, max-age=60";
+const CACHED_FOR_A_MINUTE: &str = "public, max-age=60";
 
 macro_rules! embed {
     ($($media_type:literal: $($name:literal),+;)+) => {
@@ -31,7 +31,7 @@ static FILES: LazyLock<HashMap<&str, Resource>> = LazyLock::new(|| {
         "image/svg+xml": "icon.svg";
     };
     let prepare = |(name, media_type, text): (_, _, &'static str)| {
-        let resource = Resource::new(media_type, CACHEABLE, Bytes::from(text))
+        let resource = Resource::new(media_type, CACHED_FOR_A_MINUTE, Bytes::from(text))
             .with_header(CONTENT_SECURITY_POLICY, POLICY)
             .with_header(REFERRER_POLICY, "no-referrer")
             .with_header(X_CONTENT_TYPE_OPTIONS, "nosniff");

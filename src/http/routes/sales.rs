@@ -4,7 +4,7 @@ use hyper::HeaderMap;
 use hyper::header::{CACHE_CONTROL, HeaderValue};
 
 use crate::domain::{ItemId, Refusal};
-use crate::http::sale_cache::CACHEABLE;
+use crate::http::sale_cache::CACHED_FOR_A_SECOND;
 use crate::http::wire::item::SaleView;
 use crate::http::wire::problem::Problem;
 use crate::http::{Api, Result};
@@ -21,6 +21,7 @@ use crate::http::{Api, Result};
 pub async fn get(api: &Api, item: &ItemId, request: &HeaderMap) -> Result {
     match api.sales.get(item).await? {
         Some(sale) => Ok(sale.view.serve(request)),
-        None => Err(Problem::from(Refusal::NoSuchItem).with_header(CACHE_CONTROL, HeaderValue::from_static(CACHEABLE))),
+        None => Err(Problem::from(Refusal::NoSuchItem)
+            .with_header(CACHE_CONTROL, HeaderValue::from_static(CACHED_FOR_A_SECOND))),
     }
 }
