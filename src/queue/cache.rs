@@ -135,3 +135,112 @@ impl LaneCache {
         self.item.as_ref().map(|cached| &cached.store)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio_util::sync::CancellationToken;
+
+    use super::*;
+    use crate::domain::{Caller, Command, Counters, Details, NewItem, OrderId, Purchase, Quantity, Rules};
+    use crate::store::simulated::SimulatedServer;
+    use crate::store::{Wanted, create_items};
+
+    const STOCK: usize = 100;
+
+    /// A cache that has just read an item, as `edit` leaves it.
+    async fn cache_of(edit: fn(&mut Snapshot)) -> LaneCache {
+        let stores = SimulatedServer::new(0, "", Box::new(|_| ())).connect(CancellationToken::new()).await;
+        let item = NewItem {
+            id: "a".parse().unwrap(),
+            stock: (STOCK as i64).try_into().unwrap(),
+            rules: Rules::default(),
+            details: Details::default(),
+            store: None,
+        };
+        create_items(&stores, std::slice::from_ref(&item)).await.unwrap();
+        let mut owned = stores.read(&item.id, &Wanted::item()).await.unwrap().unwrap();
+        edit(&mut owned.snapshot);
+        let mut cache = LaneCache::default();
+        cache.note_read(&owned);
+        cache
+    }
+
+    fn committed(cache: &LaneCache, version: i64) -> Committed {
+        let item = cache.item.as_ref().unwrap().item.number;
+        Committed { item, version, counters: Counters { available: 50, reserved: 0, sold: 50 }, repeats: None }
+    }
+
+    /// How many of the buyers from 0 up to `buyers` are assumed to be new.
+    fn assumed(cache: &LaneCache, buyers: u32) -> usize {
+        let ticket = |buyer: u32| {
+            let purchase = Purchase {
+                buyer: buyer.to_string().parse().unwrap(),
+                key: "k".parse().unwrap(),
+                quantity: Quantity::ONE,
+                reference: None,
+                caller: Caller::Shop,
+            };
+            Ticket::new(Command::Place(purchase), buyer, Duration::ZERO).0
+        };
+        let tickets: Vec<_> = (0..buyers).map(ticket).collect();
+        cache.assume_new(&tickets).into_iter().filter(|is_new| *is_new).count()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_a_warm_lane_assumes_that_strangers_are_new() {
+        let mut cache = cache_of(|_| ()).await;
+        cache.buyers.learn(1);
+        assert_eq!(assumed(&cache, 3), 2);
+        tokio::time::sleep(WARM_FOR).await;
+        assert_eq!(assumed(&cache, 3), 0);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn one_conflict_expects_repeats_and_a_second_looks_everybody_up() {
+        let mut cache = cache_of(|_| ()).await;
+        cache.note_conflict();
+        assert_eq!([assumed(&cache, 3), assumed(&cache, 40)], [0, 40]);
+        cache.note_conflict();
+        assert_eq!(assumed(&cache, 40), 0);
+
+        for version in 1..=REPEAT_COMMITS {
+            cache.note_commit(&committed(&cache, version.into()), false);
+        }
+        assert!(!cache.expects_repeats());
+        cache.note_commit(&Committed { repeats: Some(vec![OrderId(1)]), ..committed(&cache, 99) }, false);
+        assert!(cache.expects_repeats());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_guess_needs_a_steady_sale_with_stock_and_a_recent_read() {
+        let unsteady: [fn(&mut Snapshot); 3] = [
+            |snapshot| snapshot.item.placement.role = Role::Frozen,
+            |snapshot| snapshot.item.placement.pace = Some(1000),
+            |snapshot| snapshot.item.rules.ends_at = Some(snapshot.now + COMMIT_WINDOW),
+        ];
+        for edit in unsteady {
+            assert!(cache_of(edit).await.guess(1).is_none());
+        }
+        let mut cache = cache_of(|_| ()).await;
+        assert!(cache.guess(STOCK + 1).is_none());
+        assert_eq!(std::iter::from_fn(|| cache.guess(STOCK)).count(), GUESSES_MAX as usize);
+
+        let mut cache = cache_of(|_| ()).await;
+        cache.note_commit(&committed(&cache, 1), false);
+        assert_eq!(cache.guess(1).unwrap().snapshot.item.counters.available, 50);
+        cache.note_commit(&committed(&cache, 2), true);
+        assert!(cache.guess(1).is_none(), "the rules have changed");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_version_that_another_wrote_ends_a_run_of_sole_commits() {
+        let mut cache = cache_of(|_| ()).await;
+        for version in 1..=SOLE_WRITER_COMMITS {
+            assert!(!cache.is_sole_writer());
+            cache.note_commit(&committed(&cache, version.into()), false);
+        }
+        assert!(cache.is_sole_writer());
+        cache.note_commit(&committed(&cache, i64::from(SOLE_WRITER_COMMITS) + 2), false);
+        assert!(!cache.is_sole_writer());
+    }
+}

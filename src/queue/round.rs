@@ -181,10 +181,12 @@ impl<'a> Round<'a> {
             None if cache.is_sole_writer() => Contention::SoleWriter,
             _ => Contention::OtherWriters,
         };
+        // A ticket may have been deferred for the units of a repeat, and must not lose them to a later one.
+        let skips_repeats = cache.expects_repeats() && !has_deferred;
         Some(Prepared {
             store,
             batch: Arc::new(batch),
-            options: CommitOptions { contention, skips_repeats: cache.expects_repeats(), follows: None },
+            options: CommitOptions { contention, skips_repeats, follows: None },
             pace: snapshot.item.placement.pace_at(snapshot.now),
             has_deferred,
         })

@@ -12,6 +12,7 @@ mod history;
 mod panics;
 mod planted;
 mod polls;
+mod repeats;
 mod run;
 mod scenario;
 mod variety;
