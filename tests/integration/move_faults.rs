@@ -222,7 +222,7 @@ async fn a_tail_that_arrives_damaged_is_never_handed_over(engine: Engine) {
     let number = sale.shop.hot.number("SELECT number FROM hotrow_items").await;
     sale.shop
         .hot
-        .run(&format!("DROP TRIGGER mangle; INSERT INTO hotrow_ledger VALUES ({number}, 1, 0, 0, 0, 0, '[]', NULL)"))
+        .run(&format!("DROP TRIGGER mangle; INSERT INTO hotrow_ledger VALUES ({number}, 1, 0, 0, 0, 0, '[]', '[]')"))
         .await;
     assert!(matches!(finish(&mut sale.mover("a", Some("hot"))).await, Err(MoveError::Differs(_))));
     assert_eq!(sale.check("a", traffic).await, [""; 0]);

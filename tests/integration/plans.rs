@@ -19,7 +19,7 @@ async fn full_store(shop: &Shop) -> &Database {
              SELECT 1, n, CASE WHEN n > 10000 THEN 'guest' ELSE concat('b', n) END, CASE WHEN n > 10000 THEN 0 ELSE n END,
                     CASE WHEN n > 10000 THEN (n - 10001) * 65536 ELSE 0 END, 'k', 1, 0, 'reserved', n, 0, 0 FROM {numbers}"
         ),
-        format!("INSERT INTO hotrow_ledger SELECT 2, n, 0, 0, 0, 0, '[]', NULL FROM {numbers}"),
+        format!("INSERT INTO hotrow_ledger SELECT 2, n, 0, 0, 0, 0, '[]', '[]' FROM {numbers}"),
         format!("INSERT INTO hotrow_standings SELECT 1, CASE WHEN n = 1 THEN 'guest' ELSE concat('b', n) END, 1, 0 FROM {numbers}"),
     ];
     for statement in statements {
@@ -152,7 +152,7 @@ async fn postgres_plans_stay_index_lookups_as_the_tables_grow() {
         let before = session.number(pages).await;
         session.run(&lookups(n)).await;
         let touched = session.number(pages).await - before;
-        assert!((1..150).contains(&touched), "one order touched {touched} pages");
+        assert!((1..150).contains(&touched), "two commits and a read touched {touched} pages");
         session.run("COMMIT").await;
     }
 }

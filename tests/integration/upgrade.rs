@@ -11,6 +11,7 @@ on_every_engine!(
     a_migration_that_fails_loses_nothing,
     orders_are_copied_in_pages,
     release_0_1_can_write_no_more,
+    a_wrong_url_is_not_migrated,
 );
 
 /// The two keys whose hashes collide.
@@ -126,6 +127,15 @@ async fn release_0_1_can_write_no_more(engine: Engine) {
     instance.run(&write).await;
     shop.hotrow(&["schema", "apply"]).await.exits(0);
     assert!(instance.try_run(&write).await.is_err());
+    // A call that began before the migration ended goes on, as far as its ledger entry.
+    assert!(instance.try_run("INSERT INTO hotrow_ledger SELECT 0, 0, 0, 0, 0, 0, '[]'").await.is_err());
+}
+
+async fn a_wrong_url_is_not_migrated(engine: Engine) {
+    let shop = shop_of_release_0_1(engine).await;
+    shop.hot.run("UPDATE hotrow_identity SET deployment = 'production'").await;
+    assert_mentions(&shop.refusal().await, &["belongs to deployment production"]);
+    assert_eq!(schema_version(&shop.hot).await, 1);
 }
 
 mod on {
@@ -149,6 +159,20 @@ mod on {
             }
             assert_eq!(schema_version(&shop.normal).await, 1);
             assert_whole(&shop).await;
+        }
+
+        #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+        async fn a_client_that_goes_on_after_errors_loses_nothing() {
+            let shop = shop_of_release_0_1(Engine::Mysql).await;
+            let count = "SELECT count(*) FROM hotrow_orders";
+            let orders = shop.normal.number(count).await;
+            shop.normal.run("DELETE FROM hotrow_identity").await;
+            let mut session = shop.normal.session().await;
+            for statement in printed_upgrade(&shop).await.exits(0).stdout.split(" //\n") {
+                drop(session.try_run(statement).await);
+            }
+            assert_eq!(shop.normal.number(&format!("{count}_1")).await, orders);
+            assert_eq!(schema_version(&shop.normal).await, 1);
         }
     }
 }

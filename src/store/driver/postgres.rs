@@ -26,6 +26,9 @@ use crate::store::{Result, StoreError};
 /// retry on a struggling server would add one more backend to it. The limit never interrupts a commit.
 const ABANDONED_GRACE: Duration = Duration::from_secs(1);
 
+/// A commit that has waited for another must see what that one wrote.
+const READ_COMMITTED: &str = r"default_transaction_isolation=read\ committed";
+
 struct Postgres(Hosts<PostgresHost>);
 
 struct PostgresHost {
@@ -75,7 +78,10 @@ pub(super) fn open(endpoint: &Endpoint, options: PoolOptions) -> Result<Arc<dyn 
             config.password(password);
         }
         let mut bounded = config.clone();
-        bounded.options(format!("-c statement_timeout={limit} {}", config.get_options().unwrap_or_default()));
+        bounded.options(format!(
+            "-c statement_timeout={limit} -c {READ_COMMITTED} {}",
+            config.get_options().unwrap_or_default()
+        ));
         PostgresHost { bounded: manager(bounded), plain: manager(config), uses_tls: ssl_mode == SslMode::Require }
     };
     let host_count = configs.len();

@@ -20,7 +20,18 @@ pub(super) async fn check(store: &Store, expected: Option<&str>) -> Result<Strin
     if ask(store, Statement::Identity, Reply::all::<Identity>).await?.is_empty() {
         assign(store, expected).await?;
     }
-    let found: Identity = ask(store, Statement::Identity, Reply::one).await?;
+    compare(store, ask(store, Statement::Identity, Reply::one).await?, expected)
+}
+
+/// Writes nothing.
+pub(super) async fn check_if_assigned(store: &Store, expected: Option<&str>) -> Result<(), SetupError> {
+    for found in ask(store, Statement::Identity, Reply::all).await? {
+        compare(store, found, expected)?;
+    }
+    Ok(())
+}
+
+fn compare(store: &Store, found: Identity, expected: Option<&str>) -> Result<String, SetupError> {
     if found.store != store.name {
         let reason = format!(
             "its url leads to the database of the store `{}`; each store needs a database of its own, so check for \

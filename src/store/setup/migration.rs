@@ -17,11 +17,12 @@ pub(super) fn steps(dialect: Dialect, version: i64) -> Vec<MigrationStep> {
 }
 
 fn steps_with_pages_of(dialect: Dialect, version: i64, orders: i64) -> Vec<MigrationStep> {
-    let record = format!("INSERT INTO hotrow_schema (version) VALUES ({version})");
+    let record = format!("INSERT INTO hotrow_schema (version) SELECT {version}");
     let (begin, end) = match dialect {
         Dialect::Postgres => ("BEGIN;\nSET LOCAL statement_timeout = 0;\n", format!("{record};\n\nCOMMIT;\n")),
         Dialect::Sqlite => ("BEGIN IMMEDIATE;\n", format!("{record};\n\nCOMMIT;\n")),
-        Dialect::Mysql => ("", format!("{record}{MYSQL_DELIMITER}")),
+        // There is no transaction to roll back, so a migration that has failed says so in this variable.
+        Dialect::Mysql => ("", format!("{record} FROM DUAL WHERE @is_unfinished IS NOT TRUE{MYSQL_DELIMITER}")),
     };
     let folder = SQL.get_dir(format!("{dialect}/migrations/{version:04}")).expect("every version has a folder");
     let mut files: Vec<_> = folder.files().collect();
@@ -41,11 +42,15 @@ fn steps_with_pages_of(dialect: Dialect, version: i64, orders: i64) -> Vec<Migra
 
 /// The migrations after version `after`, as the engine's own command-line client reads them.
 pub fn migration_script(dialect: Dialect, after: i64) -> Result<String, NeedsHotrow> {
-    // A script cannot loop, so its one page takes all the orders. A new database has none.
+    // A script cannot loop, so its one page takes all the orders.
     let steps = (after + 1..=SCHEMA_VERSION).flat_map(|version| steps_with_pages_of(dialect, version, i64::MAX));
-    let steps: Vec<_> = steps.filter(|step| !step.is_paged || after > 0).collect();
-    if dialect == Dialect::Sqlite && steps.iter().any(|step| step.is_paged) {
-        return Err(NeedsHotrow);
+    let mut steps: Vec<_> = steps.collect();
+    if dialect == Dialect::Sqlite {
+        if after > 0 && steps.iter().any(|step| step.is_paged) {
+            return Err(NeedsHotrow);
+        }
+        // A new database has no orders to copy.
+        steps.retain(|step| !step.is_paged);
     }
     let script = steps.into_iter().map(|step| step.script).collect::<Vec<_>>().join("\n");
     Ok(match dialect {

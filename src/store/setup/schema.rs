@@ -46,9 +46,11 @@ pub(super) async fn check(store: &Store, migrate: Migrate) -> Result<(), SetupEr
         }
         // Of instances that start together, all but one may fail here, and then find the work done.
         let next = version + 1;
-        match migrate_to(store, next).await {
+        let mut has_copied = false;
+        match migrate_to(store, next, &mut has_copied).await {
             Ok(()) => tracing::info!(store = %store.name, version = next, "migrated the schema"),
-            Err(error) if failures == MIGRATION_TRIES => {
+            // One that got as far as copying was alone, and would take as long to fail again.
+            Err(error) if has_copied || failures == MIGRATION_TRIES => {
                 return refuse(format!("could not migrate its schema to version {next}: {error}"));
             }
             Err(_) => {
@@ -59,9 +61,10 @@ pub(super) async fn check(store: &Store, migrate: Migrate) -> Result<(), SetupEr
     }
 }
 
-async fn migrate_to(store: &Store, version: i64) -> Result<()> {
+async fn migrate_to(store: &Store, version: i64, has_copied: &mut bool) -> Result<()> {
     let mut next_log = Instant::now();
     let mut log_progress = |step: &MigrationStep, orders_copied: u64| {
+        *has_copied = orders_copied > 0;
         let is_due = !step.is_paged || Instant::now() >= next_log;
         if orders_copied > 0 && is_due {
             next_log = Instant::now() + PROGRESS_EVERY;

@@ -1,8 +1,12 @@
--- Stops at a duplicate key unless all orders were copied.
-INSERT INTO hotrow_schema
-SELECT 1 FROM DUAL WHERE (SELECT COUNT(*) FROM hotrow_orders) < (SELECT COUNT(*) FROM hotrow_orders_1) //
+-- Stops at a duplicate key unless all orders were copied. A client that goes on after an error then
+-- neither drops the old table nor records the version.
+SET @is_unfinished = TRUE //
+SET @is_unfinished = (SELECT COUNT(*) FROM hotrow_orders) < (SELECT COUNT(*) FROM hotrow_orders_1) //
+INSERT INTO hotrow_schema SELECT 1 FROM DUAL WHERE @is_unfinished //
 
-DROP TABLE hotrow_orders_1 //
+SET @change = IF(@is_unfinished, 'DO 0', 'DROP TABLE hotrow_orders_1') //
+PREPARE change_once FROM @change //
+EXECUTE change_once //
 
 -- Orders whose hashes collide take the slots of their range in turn.
 UPDATE (

@@ -5,8 +5,8 @@
 --   has what a batch's orders share, and then the orders. A row may end early, and NULL stands for the
 --   usual value. JSON_TABLE may truncate in silence, so each text column is as wide as hotrow's limit on it.
 --   Only a lone batch waits, skips repeats or follows another.
--- Locks: when waiting, the orders, the standings, an order of the batch that it follows, and the hot
---   row last. When not, the hot rows first, leaving out the batch of any that is locked.
+-- Locks: when waiting, the orders, an order of the batch that it follows, and then the hot row.
+--   When not, the hot rows first, leaving out the batch of any that is locked.
 -- Returns: a row for each batch that is written. A failed guard signals HR001 or a duplicate key.
 -- Replay: fails on the orders' keys or revisions, the adjustment's key or the rules' revision.
 CREATE PROCEDURE hotrow_commit(
@@ -106,25 +106,6 @@ BEGIN
         END IF;
     END IF;
 
-    IF LENGTH(standings) > 2 THEN
-        INSERT INTO hotrow_standings
-        SELECT c.* FROM JSON_TABLE(standings, '$[*]' COLUMNS (
-            item BIGINT PATH '$[0]', buyer VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[1]',
-            more_held BIGINT PATH '$[2]', more_returned BIGINT PATH '$[3]'
-        )) c
-        WHERE NOT FIND_IN_SET(c.item, locked)
-        ON DUPLICATE KEY UPDATE held = held + more_held, returned = returned + more_returned;
-        SELECT COUNT(*) INTO affected
-        FROM JSON_TABLE(standings, '$[*]' COLUMNS (
-            item BIGINT PATH '$[0]', buyer VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[1]', held_max BIGINT PATH '$[4]'
-        )) c
-        STRAIGHT_JOIN hotrow_standings s FORCE INDEX (PRIMARY) ON s.item = c.item AND s.buyer = CAST(c.buyer AS BINARY)
-        WHERE s.held > c.held_max AND NOT FIND_IN_SET(c.item, locked);
-        IF affected > 0 THEN
-            SIGNAL SQLSTATE 'HR001' SET MESSAGE_TEXT = 'a buyer ordered more after being read';
-        END IF;
-    END IF;
-
     IF LENGTH(adjustments) > 2 THEN
         CALL hotrow_adjust(adjustments, locked);
     END IF;
@@ -172,6 +153,26 @@ BEGIN
     )) b
     STRAIGHT_JOIN hotrow_items i FORCE INDEX (PRIMARY) ON i.number = b.item
     WHERE NOT FIND_IN_SET(b.item, locked);
+
+    -- After the hot row, so that lone and shared commits lock in the same order.
+    IF LENGTH(standings) > 2 THEN
+        INSERT INTO hotrow_standings
+        SELECT c.* FROM JSON_TABLE(standings, '$[*]' COLUMNS (
+            item BIGINT PATH '$[0]', buyer VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[1]',
+            more_held BIGINT PATH '$[2]', more_returned BIGINT PATH '$[3]'
+        )) c
+        WHERE NOT FIND_IN_SET(c.item, locked)
+        ON DUPLICATE KEY UPDATE held = held + more_held, returned = returned + more_returned;
+        SELECT COUNT(*) INTO affected
+        FROM JSON_TABLE(standings, '$[*]' COLUMNS (
+            item BIGINT PATH '$[0]', buyer VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[1]', held_max BIGINT PATH '$[4]'
+        )) c
+        STRAIGHT_JOIN hotrow_standings s FORCE INDEX (PRIMARY) ON s.item = c.item AND s.buyer = CAST(c.buyer AS BINARY)
+        WHERE s.held > c.held_max AND NOT FIND_IN_SET(c.item, locked);
+        IF affected > 0 THEN
+            SIGNAL SQLSTATE 'HR001' SET MESSAGE_TEXT = 'a buyer ordered more after being read';
+        END IF;
+    END IF;
 
     IF LENGTH(revisions) > 2 THEN
         CALL hotrow_revise(revisions, locked);

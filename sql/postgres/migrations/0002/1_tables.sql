@@ -40,7 +40,9 @@ CREATE TABLE hotrow_standings (
 );
 
 -- The ids that an entry's events name although they were not written, as a JSON array.
-ALTER TABLE hotrow_ledger ADD repeats text;
+-- It has no default, so that a commit of 0.1 that has waited for this migration fails.
+ALTER TABLE hotrow_ledger ADD repeats text NOT NULL DEFAULT '[]';
+ALTER TABLE hotrow_ledger ALTER repeats DROP DEFAULT;
 
 -- The first 60 bits of SHA-256. Without an identity it is NULL, and the migration fails.
 CREATE FUNCTION hotrow_hash(deployment text, name text) RETURNS bigint

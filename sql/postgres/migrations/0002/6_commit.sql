@@ -59,10 +59,10 @@ AS $$
     ) o
 $$;
 
--- Changes orders and standings and records adjustments, except those of the skipped items.
+-- Changes orders and records adjustments, except those of the skipped items.
 CREATE FUNCTION hotrow_change(
     items bigint[], ids bigint[], statuses text[], revisions bigint[], updated bigint[], expiries bigint[],
-    confirmed_references text[], standings text, adjustments text, skipped bigint[]
+    confirmed_references text[], adjustments text, skipped bigint[]
 ) RETURNS void
 LANGUAGE plpgsql
 AS $$
@@ -85,34 +85,41 @@ BEGIN
         END IF;
     END IF;
 
-    IF standings <> '[]' THEN
-        WITH sent AS (
-            SELECT (s ->> 0)::bigint AS item, (s ->> 1) COLLATE "C" AS buyer, (s ->> 2)::bigint AS held,
-                   (s ->> 3)::bigint AS returned, (s ->> 4)::bigint AS held_max
-            FROM jsonb_array_elements(standings::jsonb) s
-        ), written AS (
-            INSERT INTO hotrow_standings AS s
-            SELECT item, buyer, held, returned FROM sent WHERE item <> ALL (skipped)
-            ON CONFLICT (item, buyer) DO UPDATE SET held = s.held + excluded.held, returned = s.returned + excluded.returned
-            RETURNING item, buyer, held
-        )
-        SELECT count(*) INTO affected FROM written JOIN sent USING (item, buyer) WHERE written.held > held_max;
-        IF affected > 0 THEN
-            RAISE 'a buyer ordered more after being read' USING ERRCODE = 'HR001';
-        END IF;
-    END IF;
-
     IF adjustments <> '[]' THEN
         PERFORM hotrow_adjust(adjustments::jsonb, skipped);
     END IF;
 END
 $$;
 
+-- Adds to standings, except those of the skipped items. The caller holds the hot rows, so that the two
+-- forms of the commit lock in the same order.
+CREATE FUNCTION hotrow_add_to_standings(standings text, skipped bigint[]) RETURNS void
+LANGUAGE plpgsql
+AS $$
+DECLARE
+    affected bigint;
+BEGIN
+    WITH sent AS (
+        SELECT (s ->> 0)::bigint AS item, (s ->> 1) COLLATE "C" AS buyer, (s ->> 2)::bigint AS held,
+               (s ->> 3)::bigint AS returned, (s ->> 4)::bigint AS held_max
+        FROM jsonb_array_elements(standings::jsonb) s
+    ), written AS (
+        INSERT INTO hotrow_standings AS s
+        SELECT item, buyer, held, returned FROM sent WHERE item <> ALL (skipped)
+        ON CONFLICT (item, buyer) DO UPDATE SET held = s.held + excluded.held, returned = s.returned + excluded.returned
+        RETURNING item, buyer, held
+    )
+    SELECT count(*) INTO affected FROM written JOIN sent USING (item, buyer) WHERE written.held > held_max;
+    IF affected > 0 THEN
+        RAISE 'a buyer ordered more after being read' USING ERRCODE = 'HR001';
+    END IF;
+END
+$$;
+
 -- A lone batch.
 --
--- Locks: an advisory lock for its follower to wait on, the orders, the standings, the lock of the batch
---   that it follows, the item's advisory lock, which makes a queue of the scramble for the row, and the
---   hot row last.
+-- Locks: an advisory lock for its follower to wait on, the orders, the lock of the batch that it follows,
+--   the item's advisory lock, which makes a queue of the scramble for the row, and then the hot row.
 CREATE FUNCTION hotrow_commit(
     wait bigint, skips_repeats bigint, leader_first_id bigint, leader_last_id bigint,
     batch_item bigint, batch_rules_revision bigint, batch_deadline bigint,
@@ -196,10 +203,10 @@ BEGIN
         END IF;
     END IF;
 
-    IF cardinality(changed_id) > 0 OR standings <> '[]' OR adjustments <> '[]' THEN
+    IF cardinality(changed_id) > 0 OR adjustments <> '[]' THEN
         PERFORM hotrow_change(
             changed_item, changed_id, changed_status, changed_revision, changed_updated_at, changed_expires_at,
-            changed_reference, standings, adjustments, '{}'
+            changed_reference, adjustments, '{}'
         );
     END IF;
 
@@ -233,9 +240,12 @@ BEGIN
 
     INSERT INTO hotrow_ledger VALUES (
         batch_item, committed.version, batch_written_at, batch_available, batch_reserved, batch_sold, batch_events,
-        repeated_ids
+        coalesce(repeated_ids, '[]')
     );
 
+    IF standings <> '[]' THEN
+        PERFORM hotrow_add_to_standings(standings, '{}');
+    END IF;
     IF revisions <> '[]' THEN
         PERFORM hotrow_revise(revisions::jsonb, '{}');
     END IF;
@@ -290,7 +300,7 @@ BEGIN
 
     PERFORM hotrow_change(
         changed_item, changed_id, changed_status, changed_revision, changed_updated_at, changed_expires_at,
-        changed_reference, standings, adjustments, locked
+        changed_reference, adjustments, locked
     );
 
     RETURN QUERY
@@ -304,7 +314,8 @@ BEGIN
         RETURNING b, number, version, available, reserved, sold
     ), recorded AS (
         INSERT INTO hotrow_ledger
-        SELECT number, version, batch_written_at[b], batch_available[b], batch_reserved[b], batch_sold[b], batch_events[b]
+        SELECT number, version, batch_written_at[b], batch_available[b], batch_reserved[b], batch_sold[b],
+               batch_events[b], '[]'
         FROM written
     )
     SELECT number, version, available, reserved, sold, NULL FROM written;
@@ -313,6 +324,9 @@ BEGIN
         RAISE 'an item changed after it was read' USING ERRCODE = 'HR001';
     END IF;
 
+    IF standings <> '[]' THEN
+        PERFORM hotrow_add_to_standings(standings, locked);
+    END IF;
     IF revisions <> '[]' THEN
         PERFORM hotrow_revise(revisions::jsonb, locked);
     END IF;

@@ -43,7 +43,7 @@ BEGIN
 
     INSERT INTO hotrow_ledger
     SELECT moved_item, (e ->> 0)::bigint, (e ->> 1)::bigint, (e ->> 2)::bigint, (e ->> 3)::bigint,
-           (e ->> 4)::bigint, e ->> 5
+           (e ->> 4)::bigint, e ->> 5, '[]'
     FROM jsonb_array_elements(entries::jsonb) e;
 
     PERFORM hotrow_revise(revisions::jsonb, '{}');

@@ -1,4 +1,6 @@
-INSERT INTO hotrow_guard SELECT (SELECT count(*) FROM hotrow_orders) = (SELECT count(*) FROM hotrow_orders_1);
+-- Fails on a duplicate key unless all orders were copied. The rollback saves the old table from a
+-- client that goes on after an error.
+INSERT OR ROLLBACK INTO hotrow_schema SELECT 1 WHERE (SELECT count(*) FROM hotrow_orders) <> (SELECT count(*) FROM hotrow_orders_1);
 
 DROP TABLE hotrow_orders_1;
 
