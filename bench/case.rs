@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use clap::ValueEnum;
 use serde::Serialize;
 
-use crate::peers::Peer::{self, Conditional, RedisLua, RedisStream, Semaphore, SkipLocked, Unguarded};
+use crate::peers::Peer::{self, Conditional, RedisLua, RedisStream, Semaphore, SkipLocked, SplitStock, Unguarded};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 pub struct Case {
@@ -120,7 +120,7 @@ impl Workload {
     pub fn peers(self) -> &'static [Peer] {
         match self {
             Self::HotRow => Peer::value_variants(),
-            Self::Curve => &[Conditional, SkipLocked, RedisLua, RedisStream],
+            Self::Curve => &[Conditional, SkipLocked, SplitStock, RedisLua, RedisStream],
             Self::Sale => &[Unguarded, Conditional, RedisLua],
             Self::RealSale => &[RedisLua, RedisStream],
             Self::OpenLoop | Self::Zipf | Self::Uniform => &[Conditional, RedisStream],

@@ -1,6 +1,7 @@
 -- A lane's READ: some items, the orders in some slots, orders by id and the clock, from one snapshot.
 --
 -- Parameters: three tables as JSON arrays of rows. `request` says which caller a row is for.
+--   A row of the second or third ends in that caller's lookups.
 -- Returns: for each lookup of slots, the first orders of that buyer hash with their buyers' standings
 --   and, if there is one, the orders in the key's range.
 -- Locks: none. A join on -1 finds no row, and fills that table's columns with NULLs.
@@ -11,7 +12,7 @@ WITH RECURSIVE taken (request, item, buyer_hash, slot, key_range) AS (
     SELECT w.request, o.item, o.buyer_hash, o.slot, w.key_range
     FROM JSON_TABLE($2, '$[*]' COLUMNS (
         request BIGINT PATH '$[0]', id VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[1]',
-        buyer_hash BIGINT PATH '$[2]', key_range BIGINT PATH '$[3]'
+        NESTED PATH '$[2][*]' COLUMNS (buyer_hash BIGINT PATH '$[0]', key_range BIGINT PATH '$[1]')
     )) w
     STRAIGHT_JOIN hotrow_items i FORCE INDEX (hotrow_items_id) ON i.id = CAST(w.id AS BINARY)
     STRAIGHT_JOIN hotrow_orders o FORCE INDEX (hotrow_orders_slot)
@@ -50,7 +51,8 @@ UNION ALL
 
 SELECT w.request, 'order', NULL, no_item.*, NULL, NULL, NULL, NULL, o.*
 FROM JSON_TABLE($3, '$[*]' COLUMNS (
-    request BIGINT PATH '$[0]', id VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[1]', wanted BIGINT PATH '$[2]'
+    request BIGINT PATH '$[0]', id VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[1]',
+    NESTED PATH '$[2][*]' COLUMNS (wanted BIGINT PATH '$[0]')
 )) w
 STRAIGHT_JOIN hotrow_items i FORCE INDEX (hotrow_items_id) ON i.id = CAST(w.id AS BINARY)
 STRAIGHT_JOIN hotrow_orders o FORCE INDEX (PRIMARY) ON o.item = i.number AND o.id = w.wanted

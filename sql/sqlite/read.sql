@@ -1,6 +1,7 @@
 -- A lane's READ: some items, the orders in some slots, orders by id and the clock, from one snapshot.
 --
 -- Parameters: three tables as JSON arrays of rows. The first column says which caller a row is for.
+--   A row of the second or third ends in that caller's lookups.
 -- Returns: for each lookup of slots, the first orders of that buyer hash with their buyers' standings,
 --   and the orders in the key's range.
 -- CROSS JOIN fixes the join order. A join on NULL finds no row, and fills that table's columns with NULLs.
@@ -15,8 +16,9 @@ UNION ALL
 SELECT w.value ->> 0, 'slot', NULL, no_item.*, NULL, NULL, s.held, s.returned, o.*
 FROM jsonb_each($2) w
 CROSS JOIN hotrow_items i ON i.id = w.value ->> 1
+CROSS JOIN jsonb_each(w.value, '$[2]') n
 CROSS JOIN hotrow_orders o INDEXED BY hotrow_orders_slot
-    ON o.item = i.number AND o.buyer_hash = w.value ->> 2 AND o.slot < 65536
+    ON o.item = i.number AND o.buyer_hash = n.value ->> 0 AND o.slot < 65536
 LEFT JOIN hotrow_standings s ON s.item = o.item AND s.buyer = o.buyer
 LEFT JOIN hotrow_items no_item ON no_item.number = NULL
 
@@ -25,8 +27,9 @@ UNION ALL
 SELECT w.value ->> 0, 'slot', NULL, no_item.*, NULL, NULL, NULL, NULL, o.*
 FROM jsonb_each($2) w
 CROSS JOIN hotrow_items i ON i.id = w.value ->> 1
+CROSS JOIN jsonb_each(w.value, '$[2]') n
 CROSS JOIN hotrow_orders o INDEXED BY hotrow_orders_slot
-    ON o.item = i.number AND o.buyer_hash = w.value ->> 2 AND o.slot BETWEEN w.value ->> 3 AND (w.value ->> 3) + 65535
+    ON o.item = i.number AND o.buyer_hash = n.value ->> 0 AND o.slot BETWEEN n.value ->> 1 AND (n.value ->> 1) + 65535
 LEFT JOIN hotrow_items no_item ON no_item.number = NULL
 
 UNION ALL
@@ -34,5 +37,6 @@ UNION ALL
 SELECT w.value ->> 0, 'order', NULL, no_item.*, NULL, NULL, NULL, NULL, o.*
 FROM jsonb_each($3) w
 CROSS JOIN hotrow_items i ON i.id = w.value ->> 1
-CROSS JOIN hotrow_orders o ON o.item = i.number AND o.id = w.value ->> 2
+CROSS JOIN jsonb_each(w.value, '$[2]') n
+CROSS JOIN hotrow_orders o ON o.item = i.number AND o.id = n.value ->> 0
 LEFT JOIN hotrow_items no_item ON no_item.number = NULL

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::buyer_filter::FilterProgress;
 use super::known_buyers::KnownBuyers;
 use super::ticket::Ticket;
 use crate::domain::{Item, Role, Snapshot, Timestamp};
@@ -27,6 +28,7 @@ const SOLE_WRITER_COMMITS: u32 = 16;
 #[derive(Default)]
 pub(super) struct LaneCache {
     pub buyers: KnownBuyers,
+    pub filter: FilterProgress,
     wary_rounds_left: u32,
     repeat_commits_left: u32,
     last_commit_version: i64,
@@ -75,6 +77,7 @@ impl LaneCache {
 
     pub fn note_read(&mut self, owned: &Owned) {
         self.wary_rounds_left = self.wary_rounds_left.saturating_sub(1);
+        self.filter.note_read(&owned.snapshot.item);
         let now = Instant::now();
         self.item = Some(CachedItem {
             store: owned.store.clone(),
@@ -103,6 +106,7 @@ impl LaneCache {
             cached.item.version = committed.version;
             cached.item.counters = committed.counters;
             cached.updated_at = Instant::now();
+            self.filter = FilterProgress::default();
             if revised {
                 cached.guesses_left = 0;
             }
@@ -131,8 +135,8 @@ impl LaneCache {
         self.commits_in_a_row >= SOLE_WRITER_COMMITS
     }
 
-    pub fn store(&self) -> Option<&Arc<Store>> {
-        self.item.as_ref().map(|cached| &cached.store)
+    pub fn store_and_item(&self) -> Option<(&Arc<Store>, &Item)> {
+        self.item.as_ref().map(|cached| (&cached.store, &cached.item))
     }
 }
 

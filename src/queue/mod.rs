@@ -1,6 +1,7 @@
 //! The lanes. Every write to an item waits in that item's bounded FIFO, and whoever holds one of the
 //! lane's permits takes all that waits through one round: read, decide, commit.
 
+mod buyer_filter;
 mod cache;
 mod capacity;
 mod known_buyers;

@@ -7,7 +7,8 @@
 use std::pin::pin;
 
 use foldhash::HashMap;
-use tokio::task::JoinHandle;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 
 use super::Queue;
 use super::lane::Lane;
@@ -24,10 +25,10 @@ pub(super) struct Written {
     pub pace: Option<i64>,
 }
 
-/// A commit on a task of its own, so that it runs while the lane prepares the next.
+/// A batch and its commit in flight.
 struct Sent {
     prepared: Prepared,
-    task: JoinHandle<Result<Committed>>,
+    commit: BoxFuture<'static, Result<Committed>>,
 }
 
 /// Runs the round, and then its followers for as long as there are any. Each takes the place of `round`
@@ -39,13 +40,13 @@ pub(super) async fn run<'a>(queue: &'a Queue, lane: &'a Lane, round: &mut Round<
         return Ok(Written { writes, pace: prepared.pace });
     }
 
-    let mut leader = send(prepared);
+    let mut leader = Sent { commit: commit_of(&prepared).boxed(), prepared };
     loop {
-        let Sent { prepared, task } = leader;
+        let Sent { prepared, commit } = leader;
         let mut follower = Round::new(queue, lane, vec![]);
         let mut held_back = HeldBack::default();
         let (settled, followed) = {
-            let mut settling = pin!(async { round.settle(&prepared, join(task).await) });
+            let mut settling = pin!(async { round.settle(&prepared, commit.await) });
             follower.tickets = tokio::select! {
                 biased;
                 writes = &mut settling => return Ok(Written { writes: writes?, pace: prepared.pace }),
@@ -60,8 +61,8 @@ pub(super) async fn run<'a>(queue: &'a Queue, lane: &'a Lane, round: &mut Round<
             Ok(writes) => writes,
             Err(error) => {
                 // The follower has failed too, unless the leader's answer was merely lost.
-                if let Ok(Some(Sent { prepared, task })) = followed {
-                    drop(follower.settle(&prepared, join(task).await));
+                if let Ok(Some(Sent { prepared, commit })) = followed {
+                    drop(follower.settle(&prepared, commit.await));
                 }
                 lane.put_back(held_back.repeats);
                 lane.put_back(follower.tickets);
@@ -91,16 +92,15 @@ fn follower_min(queue: &Queue, prepared: &Prepared) -> Option<usize> {
 async fn follow(follower: &mut Round<'_>, leader: &Prepared) -> Result<Option<Sent>> {
     let Some(mut prepared) = follower.prepare().await? else { return Ok(None) };
     prepared.options.follows = leader.batch.new_ids();
-    Ok(Some(send(prepared)))
+    // On a task of its own, so that it starts while the leader is still awaited.
+    let task = tokio::spawn(commit_of(&prepared));
+    let commit = async { task.await.unwrap_or_else(|panic| Err(StoreError::Unknown(panic.to_string()))) };
+    Ok(Some(Sent { prepared, commit: commit.boxed() }))
 }
 
-fn send(prepared: Prepared) -> Sent {
+fn commit_of(prepared: &Prepared) -> impl Future<Output = Result<Committed>> + use<> {
     let owned = prepared.clone();
-    Sent { prepared, task: tokio::spawn(async move { owned.commit().await }) }
-}
-
-async fn join(task: JoinHandle<Result<Committed>>) -> Result<Committed> {
-    task.await.unwrap_or_else(|panic| Err(StoreError::Unknown(panic.to_string())))
+    async move { owned.commit().await }
 }
 
 /// The purchases that must wait for the leader's commit. A follower that shared a buyer with its leader

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::buyer_filter::BuyerFilter;
 use super::lane::Lane;
 use super::ticket::Ticket;
 use super::{Failure, Queue, Success};
@@ -56,10 +57,8 @@ impl<'a> Round<'a> {
         if self.tickets.is_empty() {
             return Ok(None);
         }
-        let mut assumed_new = match self.last_error {
-            None => self.lane.cache.lock().assume_new(&self.tickets),
-            Some(_) => vec![false; self.tickets.len()],
-        };
+        let filter = self.lane.cache.lock().filter.complete.clone();
+        let mut assumed_new = self.assume_new(filter.as_deref());
         if !assumed_new.contains(&false) {
             let guess = self.lane.cache.lock().guess(assumed_new.len());
             if let Some(guess) = guess {
@@ -79,13 +78,28 @@ impl<'a> Round<'a> {
             }
             let decision = self.decide(&owned.snapshot)?;
             let mut verdicts = decision.verdicts.iter().zip(&assumed_new);
-            if !verdicts.any(|(verdict, assumed_new)| *assumed_new && is_refusal(verdict)) {
+            let refuses_a_stranger = verdicts.any(|(verdict, assumed_new)| *assumed_new && is_refusal(verdict));
+            let strangers_are_new = filter.as_ref().is_some_and(|filter| filter.covers(&owned.snapshot.item));
+            if !refuses_a_stranger || strangers_are_new {
                 return Ok(self.adopt(owned, decision));
             }
             // That buyer may have an order after all, and then the answer is a replay.
             self.lane.cache.lock().be_wary();
             assumed_new.fill(false);
         }
+    }
+
+    /// For each ticket, whether it is a purchase whose buyer is not looked up.
+    fn assume_new(&self, filter: Option<&BuyerFilter>) -> Vec<bool> {
+        if self.last_error.is_some() {
+            return vec![false; self.tickets.len()];
+        }
+        let Some(filter) = filter else { return self.lane.cache.lock().assume_new(&self.tickets) };
+        let is_stranger = |ticket: &Ticket| match &ticket.command {
+            Command::Place(purchase) => filter.lacks(self.queue.stores.hasher().hash(purchase.buyer.as_str())),
+            _ => false,
+        };
+        self.tickets.iter().map(is_stranger).collect()
     }
 
     /// A round needs time to read. Without this margin, the head of a backlog would always be too late to commit.
@@ -156,7 +170,10 @@ impl<'a> Round<'a> {
                 cache.buyers.learn(ticket.buyer_hash);
             }
             match verdict {
-                Verdict::Refused(refusal) => ticket.answer(Err(Failure::Refused(refusal))),
+                Verdict::Refused(refusal) => {
+                    cache.filter.note_refusal();
+                    ticket.answer(Err(Failure::Refused(refusal)));
+                }
                 Verdict::Replayed(outcome) => {
                     ticket.answer(Ok(Success { outcome, replayed: true, store: store.name().clone() }));
                 }

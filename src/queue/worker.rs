@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::buyer_filter::{self, FilterProgress};
 use super::cache::LaneCache;
 use super::lane::{BATCH_MAX, Lane, Permit};
 use super::pipeline::{self, Written};
@@ -29,6 +30,9 @@ pub(super) async fn work(queue: Arc<Queue>, lane: Arc<Lane>, permit: Permit) {
                 batch_limit = keep_pace(pace / queue.settings.width.get() as i64, writes, started).await;
             }
             Ok(Written { writes, pace: None }) => {
+                if writes == 0 {
+                    buyer_filter::load_page(&lane).await;
+                }
                 // Other writers' commits keep the row busy meanwhile, and refusals are in no hurry.
                 let gains_by_waiting = writes == 0 || !lane.cache.lock().is_sole_writer();
                 if gains_by_waiting && queue.settings.width.get() == 1 {
@@ -70,6 +74,8 @@ async fn run_with_retries(queue: &Queue, lane: &Lane, tickets: Vec<Ticket>) -> W
             Err(error) => error,
         };
         queue.metrics.retried((&error).into());
+        // The store that comes back may have been restored, and use its versions again.
+        lane.cache.lock().filter = FilterProgress::default();
         if round.last_error.is_none() {
             match error {
                 StoreError::Conflict => lane.cache.lock().note_conflict(),

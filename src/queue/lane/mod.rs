@@ -54,7 +54,7 @@ impl CommandKind {
 pub(super) struct Lane {
     pub item: ItemId,
     pub cache: Mutex<LaneCache>,
-    /// Caps the item's commits in flight.
+    /// One for each worker that the item may have.
     permits: Arc<Semaphore>,
     depth_max: usize,
     filled: Notify,

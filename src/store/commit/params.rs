@@ -69,8 +69,13 @@ impl<'a> Writes<'a> {
         ]
     }
 
+    /// PostgreSQL has a cheaper form of the routine for one batch.
+    fn is_lone(&self) -> bool {
+        self.batches.len() == 1
+    }
+
     fn batch_table(&self) -> Param<'_> {
-        let table = TableBuilder::of(self.batches)
+        TableBuilder::of(self.batches)
             .with(|batch| &batch.item)
             .with(|batch| &batch.rules_revision)
             .int(|batch| (batch.now + COMMIT_WINDOW).0)
@@ -80,8 +85,8 @@ impl<'a> Writes<'a> {
             .with(|batch| &batch.events)
             .int(|batch| batch.placed.len() as i64)
             .int(|batch| batch.adjustment.as_ref()?.request.change.expected().map(Stock::get))
-            .table();
-        if self.batches.len() == 1 { Param::Row(table) } else { Param::Table(table) }
+            .scalar_if(self.is_lone())
+            .param()
     }
 
     fn placed_table(&self) -> Param<'_> {
@@ -91,7 +96,8 @@ impl<'a> Writes<'a> {
             .with(|batch| &batch.placed[0].currency)
             .with(|batch| &batch.placed[0].created_at)
             .with(|batch| &batch.placed[0].status)
-            .with(|batch| &batch.placed[0].expires_at);
+            .with(|batch| &batch.placed[0].expires_at)
+            .scalar_if(self.is_lone());
         let unless = |usual: i64, number: i64| (number != usual).then_some(number);
         let own = TableBuilder::of(&self.placed)
             .with(|order| &order.id)
@@ -102,8 +108,7 @@ impl<'a> Writes<'a> {
             .int(|order| unless(0, order.slot.number))
             .with(|order| &order.placed_reference);
         let sizes = self.placing.iter().map(|batch| batch.placed.len()).collect();
-        let has_one_outer_row = self.batches.len() == 1;
-        Param::Nested(NestedTable { outer: shared.table(), inner: own.table(), sizes, has_one_outer_row })
+        Param::Nested(NestedTable { outer: shared.table(), inner: own.table(), sizes })
     }
 
     fn changed_table(&self) -> Param<'_> {

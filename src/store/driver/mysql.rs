@@ -124,7 +124,7 @@ impl Adapter for Mysql {
             let value = match param {
                 Param::Int(number) => Value::from(*number),
                 Param::Text(text) => Value::from(*text),
-                Param::Table(table) | Param::Row(table) => Value::from(table.json()),
+                Param::Table(table) => Value::from(table.json()),
                 Param::Nested(table) => Value::from(table.json()),
             };
             (format!("p{}", index + 1).into_bytes(), value)

@@ -17,7 +17,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::hosts::{Hosts, one_url_per_host};
 use super::pool::{Adapter, PoolOptions, Sql};
-use super::{Cell, Column, Dialect, Param, Reply, Row, SqlRunner};
+use super::{Cell, Column, Dialect, Param, Reply, Row, SqlRunner, Table};
 use crate::store::error::with_causes;
 use crate::store::settings::{BadSetting, Endpoint, TLS_ADVICE};
 use crate::store::{Result, StoreError};
@@ -181,17 +181,19 @@ fn typed_values<'a>(params: &'a [Param]) -> Vec<TypedValue<'a>> {
         match param {
             Param::Int(number) => values.push((Box::new(number), Type::INT8)),
             Param::Text(text) => values.push((Box::new(text), Type::TEXT)),
-            Param::Table(table) => values.extend(table.columns.iter().map(array)),
-            Param::Row(table) => values.extend(table.columns.iter().map(scalar)),
+            Param::Table(table) => values.extend(columns(table)),
             Param::Nested(table) => {
-                let outer_value = if table.has_one_outer_row { scalar } else { array };
-                values.extend(table.outer.columns.iter().map(outer_value));
+                values.extend(columns(&table.outer));
                 values.push((Box::new(table.outer_positions()), Type::INT8_ARRAY));
-                values.extend(table.inner.columns.iter().map(array));
+                values.extend(columns(&table.inner));
             }
         }
     }
     values
+}
+
+fn columns<'a>(table: &'a Table) -> impl Iterator<Item = TypedValue<'a>> {
+    table.columns.iter().map(if table.is_scalar { scalar } else { array })
 }
 
 fn scalar<'a>(column: &'a Column) -> TypedValue<'a> {

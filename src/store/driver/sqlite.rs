@@ -84,7 +84,7 @@ pub(super) fn values(params: &[Param]) -> Vec<Value> {
     let value = |param: &Param| match param {
         Param::Int(number) => Value::from(*number),
         Param::Text(text) => Value::from(text.map(String::from)),
-        Param::Table(table) | Param::Row(table) => Value::from(table.json()),
+        Param::Table(table) => Value::from(table.json()),
         Param::Nested(table) => Value::from(table.json()),
     };
     params.iter().map(value).collect()

@@ -28,6 +28,7 @@ pub enum Statement {
     ItemIds,
     Orders,
     OrdersOfBuyer,
+    BuyerHashes,
     Standings,
     Adjustment,
     Adjustments,

@@ -13,8 +13,6 @@ pub enum Param<'a> {
     Text(Option<&'a str>),
     /// An array for each column on PostgreSQL, one JSON array of rows elsewhere.
     Table(Table<'a>),
-    /// A table of one row, which PostgreSQL takes as scalars.
-    Row(Table<'a>),
     /// On PostgreSQL, the outer table, then [`NestedTable::outer_positions`], then the inner table.
     Nested(NestedTable<'a>),
 }
@@ -45,6 +43,8 @@ pub enum Column<'a> {
 pub struct Table<'a> {
     pub rows: usize,
     pub columns: Vec<Column<'a>>,
+    /// Whether it has at most one row, which PostgreSQL is to take as scalars.
+    pub is_scalar: bool,
 }
 
 /// A table whose rows each have some rows of another.
@@ -54,8 +54,6 @@ pub struct NestedTable<'a> {
     pub inner: Table<'a>,
     /// How many inner rows each outer row has.
     pub sizes: Vec<usize>,
-    /// Whether the outer table is sent as a [`Param::Row`]. It may then also be empty.
-    pub has_one_outer_row: bool,
 }
 
 impl Column<'_> {
@@ -97,7 +95,7 @@ impl NestedTable<'_> {
 
     /// For each inner row, the position of its outer row, from 1. Empty if that goes without saying.
     pub fn outer_positions(&self) -> Vec<i64> {
-        if self.has_one_outer_row {
+        if self.outer.is_scalar {
             return vec![];
         }
         (1..).zip(&self.sizes).flat_map(|(position, size)| std::iter::repeat_n(position, *size)).collect()

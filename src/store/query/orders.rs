@@ -37,6 +37,14 @@ pub(in crate::store) struct PageExtent {
 
 columns!(PageExtent { orders, last });
 
+/// The buyers of a page of orders.
+pub struct BuyerHashes {
+    pub last: Option<OrderId>,
+    pub hashes: Option<Vec<i64>>,
+}
+
+columns!(BuyerHashes { last, hashes });
+
 pub struct Orders<'a>(pub(in crate::store) &'a Store);
 
 impl Orders<'_> {
@@ -68,6 +76,10 @@ impl Orders<'_> {
             Some(id) => Err(StoreError::Corrupt(format!("order {id} has no row in the store `{}`", self.0.name))),
             None => Ok(orders),
         }
+    }
+
+    pub async fn buyer_hashes(&self, item: ItemNumber, after: OrderId, limit: usize) -> Result<BuyerHashes> {
+        self.0.query(Statement::BuyerHashes, &[item.0.into(), after.0.into(), limit.into()]).await?.one()
     }
 
     pub async fn count(&self, item: ItemNumber) -> Result<u64> {

@@ -6,7 +6,7 @@ use compact_str::CompactString;
 
 use crate::domain::{Details, Item, ItemId, Order, OrderId, Slot, Snapshot, Standing, Timestamp};
 use crate::store::coalesce::{Coalescer, GroupStatement};
-use crate::store::driver::{Param, Row, SqlRunner, Statement};
+use crate::store::driver::{NestedTable, Param, Row, SqlRunner, Statement};
 use crate::store::rows::{self, Stored, TableBuilder, columns};
 use crate::store::{Result, StoreError, StoreSettings};
 
@@ -77,8 +77,8 @@ impl GroupStatement for SharedRead {
 #[derive(Default)]
 struct ReadLookups<'a> {
     items: Vec<(i64, &'a ItemId, bool)>,
-    slots: Vec<(i64, &'a ItemId, Slot)>,
-    orders: Vec<(i64, &'a ItemId, OrderId)>,
+    slots: LookupTable<'a, Slot>,
+    orders: LookupTable<'a, OrderId>,
 }
 
 impl<'a> ReadLookups<'a> {
@@ -86,14 +86,9 @@ impl<'a> ReadLookups<'a> {
         let mut lookups = Self::default();
         for (request, (item, wanted)) in (1..).zip(requests) {
             lookups.items.push((request, item, wanted.details));
-            lookups.slots.extend(wanted.slots.iter().map(|range| (request, item, *range)));
-            lookups.orders.extend(wanted.orders.iter().map(|order| (request, item, *order)));
+            lookups.slots.add(request, item, &wanted.slots);
+            lookups.orders.add(request, item, &wanted.orders);
         }
-        // In index order, and each only once.
-        lookups.slots.sort_unstable_by_key(|(request, _, range)| (*request, *range));
-        lookups.slots.dedup();
-        lookups.orders.sort_unstable_by_key(|(request, _, order)| (*request, *order));
-        lookups.orders.dedup();
         lookups
     }
 
@@ -102,15 +97,41 @@ impl<'a> ReadLookups<'a> {
             .with(|(request, _, _)| request)
             .with(|(_, item, _)| *item)
             .with(|(_, _, details)| details);
-        let slots = TableBuilder::of(&self.slots)
-            .with(|(request, _, _)| request)
-            .with(|(_, item, _)| *item)
-            .with(|(_, _, range)| range);
-        let orders = TableBuilder::of(&self.orders)
-            .with(|(request, _, _)| request)
-            .with(|(_, item, _)| *item)
-            .with(|(_, _, order)| order);
-        [items.param(), slots.param(), orders.param()]
+        [items.param(), self.slots.param(), self.orders.param()]
+    }
+}
+
+/// The requests that look something up, each with its keys.
+struct LookupTable<'a, Key> {
+    requests: Vec<(i64, &'a ItemId)>,
+    keys: Vec<Key>,
+    sizes: Vec<usize>,
+}
+
+impl<Key> Default for LookupTable<'_, Key> {
+    fn default() -> Self {
+        Self { requests: vec![], keys: vec![], sizes: vec![] }
+    }
+}
+
+impl<'a, Key: Stored + Ord + Copy> LookupTable<'a, Key> {
+    fn add(&mut self, request: i64, item: &'a ItemId, keys: &[Key]) {
+        if keys.is_empty() {
+            return;
+        }
+        // In index order, and each only once.
+        let mut keys = keys.to_vec();
+        keys.sort_unstable();
+        keys.dedup();
+        self.requests.push((request, item));
+        self.sizes.push(keys.len());
+        self.keys.extend(keys);
+    }
+
+    fn param(&self) -> Param<'_> {
+        let outer = TableBuilder::of(&self.requests).with(|(request, _)| request).with(|(_, item)| *item).table();
+        let inner = TableBuilder::of(&self.keys).with(|key| key).table();
+        Param::Nested(NestedTable { outer, inner, sizes: self.sizes.clone() })
     }
 }
 

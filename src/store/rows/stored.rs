@@ -151,7 +151,7 @@ pub struct TableBuilder<'a, Record> {
 
 impl<'a, Record> TableBuilder<'a, Record> {
     pub fn of(records: &'a [Record]) -> Self {
-        Self { records, table: Table { rows: records.len(), columns: Vec::with_capacity(16) } }
+        Self { records, table: Table { rows: records.len(), columns: Vec::with_capacity(16), is_scalar: false } }
     }
 
     /// Adds all the columns of a part of the record.
@@ -163,6 +163,11 @@ impl<'a, Record> TableBuilder<'a, Record> {
     /// Adds a column that is computed.
     pub fn int<Int: Into<Option<i64>>>(mut self, int: impl Fn(&'a Record) -> Int) -> Self {
         self.table.columns.push(Column::Ints(self.records.iter().map(|record| int(record).into()).collect()));
+        self
+    }
+
+    pub fn scalar_if(mut self, is_scalar: bool) -> Self {
+        self.table.is_scalar = is_scalar;
         self
     }
 

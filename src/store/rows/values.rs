@@ -61,10 +61,13 @@ one_column! {
 }
 
 one_column! {
-    Vec<OrderId> as CompactString,
-    read: |json| match serde_json::from_str::<Vec<i64>>(&json) {
-        Ok(ids) => Ok(ids.into_iter().map(OrderId).collect()),
-        Err(error) => Err(StoreError::Corrupt(format!("a list of order ids: {error}"))),
-    },
+    Vec<i64> as CompactString,
+    read: |json| serde_json::from_str(&json).map_err(|error| StoreError::Corrupt(format!("a list of numbers: {error}"))),
+    write: encode_texts(|numbers| serde_json::Value::from(&numbers[..]).to_string().into())
+}
+
+one_column! {
+    Vec<OrderId> as Vec<i64>,
+    read: |ids| Ok(ids.into_iter().map(OrderId).collect()),
     write: encode_texts(|ids| serde_json::Value::from_iter(ids.iter().map(|id| id.0)).to_string().into())
 }

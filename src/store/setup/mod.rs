@@ -49,11 +49,7 @@ pub(super) async fn verify_known(store: &Store, deployment: &str, migrate: Migra
 /// Returns the store's deployment. With `None`, an empty store founds a new one.
 async fn verify(store: &Store, deployment: Option<&str>, migrate: Migrate) -> Result<String, SetupError> {
     durability::check(store).await?;
-    // A migration cannot be undone, so a wrong URL must be noticed before it.
-    if (1..SCHEMA_VERSION).contains(&schema::version(store).await?) {
-        identity::check_if_assigned(store, deployment).await?;
-    }
-    schema::check(store, migrate).await?;
+    schema::check(store, deployment, migrate).await?;
     let deployment = identity::check(store, deployment).await?;
     store.verified.store(true, Relaxed);
     store.healthy.store(true, Relaxed);

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{ask, migration};
+use super::{ask, identity, migration};
 use crate::store::driver::{MigrationStep, Reply, Statement};
 use crate::store::{Result, SetupError, Store};
 
@@ -26,7 +26,7 @@ pub(super) async fn version(store: &Store) -> Result<i64, SetupError> {
     ask(store, Statement::SchemaVersion, Reply::one).await
 }
 
-pub(super) async fn check(store: &Store, migrate: Migrate) -> Result<(), SetupError> {
+pub(super) async fn check(store: &Store, deployment: Option<&str>, migrate: Migrate) -> Result<(), SetupError> {
     let refuse = |reason: String| Err(SetupError::new(&store.name, reason));
     let mut failures = 0;
     loop {
@@ -43,6 +43,10 @@ pub(super) async fn check(store: &Store, migrate: Migrate) -> Result<(), SetupEr
             return refuse(format!(
                 "its schema is version {version}, and this hotrow needs {SCHEMA_VERSION}; run `hotrow schema apply`"
             ));
+        }
+        // A migration cannot be undone, so a wrong URL must be noticed before it.
+        if version > 0 {
+            identity::check_if_assigned(store, deployment).await?;
         }
         // Of instances that start together, all but one may fail here, and then find the work done.
         let next = version + 1;

@@ -5,7 +5,8 @@ CREATE TYPE hotrow_found AS (
 
 -- A lane's READ: some items, the orders in some slots, orders by id and the clock, from one snapshot.
 --
--- Parameters: three tables, an array to a column. `request` is the position of a row's item in the first.
+-- Parameters: an array to a column. The items; the requests that look up slots, and their lookups; the same
+--   for orders. `request` says which caller a row is for, and `*_of` is the position of a lookup's request.
 -- Returns: for each lookup of slots, the first orders of that buyer hash with their buyers' standings
 --   and, if there is one, the orders in the key's range.
 -- Locks: none.
@@ -14,8 +15,8 @@ CREATE TYPE hotrow_found AS (
 -- whose ORDER BY only the right index can serve, with scans and sorts switched off.
 CREATE FUNCTION hotrow_read(
     item_request bigint[], item_id text[], item_detailed bigint[],
-    slot_request bigint[], slot_item text[], slot_buyer_hash bigint[], slot_key_range bigint[],
-    order_request bigint[], order_item text[], order_id bigint[]
+    slot_request bigint[], slot_item text[], slot_of bigint[], slot_buyer_hash bigint[], slot_key_range bigint[],
+    order_request bigint[], order_item text[], order_of bigint[], order_id bigint[]
 ) RETURNS SETOF hotrow_found
 LANGUAGE plpgsql STABLE
 SET plan_cache_mode = force_generic_plan
@@ -34,19 +35,15 @@ BEGIN
     CROSS JOIN LATERAL (SELECT i AS whole, number FROM hotrow_items i WHERE id = w.id OFFSET 0) i
     LEFT JOIN LATERAL (SELECT * FROM hotrow_details WHERE w.detailed = 1 AND item = i.number OFFSET 0) d ON true;
 
-    IF cardinality(slot_request) + cardinality(order_request) = 0 THEN
-        RETURN;
-    END IF;
-    -- An item that is not here gets a number that none has.
-    numbers := ARRAY(SELECT coalesce((SELECT number FROM hotrow_items WHERE id = w.id), -1) FROM unnest(item_id) w (id));
-
     IF cardinality(slot_request) > 0 THEN
+        -- An item that is not here gets NULL, which finds no row.
+        numbers := ARRAY(SELECT (SELECT number FROM hotrow_items WHERE id = w.id) FROM unnest(slot_item) w (id));
         RETURN QUERY
-        SELECT w.request, 'slot', NULL::bigint, NULL::hotrow_items, NULL, NULL, o.held, o.returned, o.whole
-        FROM (SELECT unnest(slot_request), unnest(slot_buyer_hash), unnest(slot_key_range)) w (request, hash, key_range)
+        SELECT slot_request[w.r], 'slot', NULL::bigint, NULL::hotrow_items, NULL, NULL, o.held, o.returned, o.whole
+        FROM (SELECT unnest(slot_of), unnest(slot_buyer_hash), unnest(slot_key_range)) w (r, hash, key_range)
         CROSS JOIN LATERAL (
             SELECT o AS whole, item, buyer FROM hotrow_orders o
-            WHERE item = numbers[w.request] AND buyer_hash = w.hash AND slot < 65536
+            WHERE item = numbers[w.r] AND buyer_hash = w.hash AND slot < 65536
             ORDER BY slot OFFSET 0
         ) first
         LEFT JOIN LATERAL (SELECT * FROM hotrow_standings WHERE item = first.item AND buyer = first.buyer OFFSET 0) s ON true
@@ -61,12 +58,13 @@ BEGIN
     END IF;
 
     IF cardinality(order_request) > 0 THEN
+        numbers := ARRAY(SELECT (SELECT number FROM hotrow_items WHERE id = w.id) FROM unnest(order_item) w (id));
         RETURN QUERY
-        SELECT w.request, 'order', NULL::bigint, NULL::hotrow_items, NULL, NULL, NULL::bigint, NULL::bigint, o.whole
-        FROM (SELECT unnest(order_request), unnest(order_id)) w (request, wanted)
+        SELECT order_request[w.r], 'order', NULL::bigint, NULL::hotrow_items, NULL, NULL, NULL::bigint, NULL::bigint, o.whole
+        FROM (SELECT unnest(order_of), unnest(order_id)) w (r, wanted)
         CROSS JOIN LATERAL (
             SELECT o AS whole FROM hotrow_orders o
-            WHERE item = numbers[w.request] AND id BETWEEN w.wanted AND w.wanted
+            WHERE item = numbers[w.r] AND id BETWEEN w.wanted AND w.wanted
             ORDER BY id LIMIT 1
         ) o;
     END IF;
