@@ -1,22 +1,20 @@
 //! hotrow's HTTP API, for what happens outside the measurement: creating items and reading what is stored.
 
-use std::io::Write;
-use std::net::TcpStream;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use crate::connection::ApiConnection;
 use crate::items::ItemSet;
 use crate::load::traffic::Creations;
 use crate::load::{Generator, HttpEndpoint, LoadPace};
 use crate::reconcile::{StockCount, StoredSales};
 use crate::terminal;
-use crate::wire::{AnswerBuffer, RequestBuffer};
 
-const TIMEOUT: Duration = Duration::from_secs(60);
 const CREATING_CONNECTIONS: u32 = 64;
 /// Beyond this, listing the orders would take longer than placing them is worth.
 pub const LISTED_ORDERS_MAX: i64 = 5_000_000;
@@ -49,6 +47,12 @@ struct ListedOrder {
 }
 
 #[derive(Deserialize)]
+struct ExpiredOrder {
+    expires_at: Timestamp,
+    updated_at: Timestamp,
+}
+
+#[derive(Deserialize)]
 struct ListPage<T> {
     data: Vec<T>,
     next: Option<String>,
@@ -65,27 +69,11 @@ impl ApiClient {
     }
 
     fn call(&self, method: &str, path: &str, body: &str) -> Result<String> {
-        let HttpEndpoint { address, host } = &self.endpoint;
-        let mut stream =
-            TcpStream::connect_timeout(address, TIMEOUT).with_context(|| format!("could not connect to {address}"))?;
-        stream.set_read_timeout(Some(TIMEOUT))?;
-        let mut request = RequestBuffer::new(host);
-        let mut received = AnswerBuffer::default();
-        request.start(method).push(path);
-        let headers = request.headers(Some(&self.keys.admin));
-        if !body.is_empty() {
-            headers.push("idempotency-key: ").number(rand::random()).push("\r\n");
-        }
-        request.body.push(body);
-        stream.write_all(request.finish())?;
-        loop {
-            received.fill(&mut stream).with_context(|| format!("{method} {path} got no answer"))?;
-            if let Some(answer) = received.answer()? {
-                let body = String::from_utf8_lossy(answer.body);
-                ensure!(matches!(answer.status, 200 | 201), "{method} {path} answered {}: {body}", answer.status);
-                return Ok(body.into_owned());
-            }
-        }
+        Ok(String::from_utf8_lossy(self.connect()?.call(method, path, body)?).into_owned())
+    }
+
+    pub fn connect(&self) -> Result<ApiConnection<'_>> {
+        ApiConnection::open(&self.endpoint, &self.keys.admin)
     }
 
     fn get_json<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
@@ -158,6 +146,17 @@ impl ApiClient {
             Ok(())
         })?;
         Ok(StoredSales { items: vec![StockCount { taken, ..counters }], order_ids: Some(ids) })
+    }
+
+    /// The longest that a hold of the first item outlived its deadline. All of its orders must have expired.
+    pub fn longest_expiry_lag(&self, items: &ItemSet) -> Result<Duration> {
+        let mut longest = Duration::ZERO;
+        self.list(&format!("/v1/items/{}/orders", items.id(0)), |order: ExpiredOrder| {
+            let lag = order.updated_at.duration_since(order.expires_at).try_into();
+            longest = longest.max(lag.context("a hold ended before its deadline")?);
+            Ok(())
+        })?;
+        Ok(longest)
     }
 
     /// How many statements with this label the instance has sent to its stores.

@@ -96,6 +96,18 @@ pub enum Workload {
     Confirms,
     /// 100,000 holds that expire at one instant
     Expiry,
+    /// How late abandoned holds come back in a storm of them, also on a quiet item
+    ExpiryStorm,
+    /// The same while the item moves
+    ExpiryInMove,
+    /// The hot row with 20 followers of its events
+    Followers,
+    /// The same with 2,000
+    ManyFollowers,
+    /// Other items' latency while clients filter 3,000,000 orders, and then an audit
+    LargeItem,
+    /// An audit of 1,000,000 items
+    LargeCatalogue,
     /// Moves of an item with 10,000 orders, idle and under load
     MoveSmall,
     /// The same with 1,000,000 orders
@@ -179,6 +191,7 @@ impl Workload {
     }
 
     pub fn is_long(self) -> bool {
-        self.is_optional() || matches!(self, Self::Expiry | Self::MoveSmall | Self::MoveLarge)
+        let is_large = matches!(self, Self::MoveSmall | Self::MoveLarge | Self::LargeItem | Self::LargeCatalogue);
+        self.is_optional() || is_large || matches!(self, Self::Expiry | Self::ExpiryStorm | Self::ExpiryInMove)
     }
 }

@@ -21,6 +21,7 @@ mod api;
 mod blocking;
 mod case;
 mod compare;
+mod connection;
 mod contenders;
 mod cpu;
 mod database;

@@ -16,7 +16,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.instance }} cannot use the store {{ $labels.store }}"
-          description: Its items do not sell. The instance's log gives the cause.
+          description: Its items do not sell. It is out of reach or out of disk space, and the instance's log says which.
 
       - alert: HotrowRequestsFailing
         expr: |
@@ -34,6 +34,20 @@ groups:
         annotations:
           summary: "A lane on {{ $labels.instance }} met a bug"
           description: Keep the log, and run `hotrow audit`.
+
+      - alert: HotrowTaskPanicked
+        expr: increase(hotrow_task_panics_total[10m]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "A background task on {{ $labels.instance }} met a bug"
+          description: It has started again. If this goes on, holds may not expire. Keep the log.
+
+      - alert: HotrowDataDamaged
+        expr: sum by (job) (rate(hotrow_requests_total{outcome=~"data_damaged"}[10m])) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: Requests meet rows that hotrow cannot have written
+          description: The instance's log names the item. Run `hotrow audit` on it.
 
       - alert: HotrowOrdersSlow
         expr: |

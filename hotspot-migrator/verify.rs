@@ -1,11 +1,12 @@
 //! `verify`.
 
 use std::process::ExitCode;
+use std::time::Instant;
 
-use hotrow::domain::ItemId;
+use hotrow::domain::{ItemId, StoreName};
 use hotrow::migrator::{ever_moved, verify};
-use hotrow::store::Stores;
-use hotrow::terminal::{print, print_json};
+use hotrow::store::{Auditor, Stores};
+use hotrow::terminal::{print, print_json, progress_bar, show_audit, summary_of_audit};
 use serde_json::json;
 
 #[derive(clap::Args)]
@@ -23,25 +24,31 @@ impl Verify {
                 eprintln!("No item has ever left `normal`.");
             }
         }
+        let started = Instant::now();
+        let bar = progress_bar(self.items.len() as u64, "steps").with_message("Checking");
+        let mut auditor = Auditor::new(stores, show_audit(&bar));
         let mut is_sound = true;
         for item in &self.items {
-            let (owner, findings) = match verify(stores, item).await {
+            let (owner, findings) = match verify(stores, &mut auditor, item).await {
                 Ok(found) => found,
                 Err(error) => return Ok(crate::moving::failed(item, &error)),
             };
             is_sound &= findings.is_empty();
-            if json {
-                print_json(&json!({ "item": item, "owner": owner, "findings": findings }))?;
-            } else if let Some(owner) = owner
-                && findings.is_empty()
-            {
-                print(format_args!("{item}: one owner, `{owner}`, and its rows are complete"))?;
-            } else {
-                for finding in &findings {
-                    print(format_args!("{item}: {finding}"))?;
-                }
-            }
+            bar.inc(1);
+            bar.suspend(|| report(item, owner, &findings, json))?;
         }
+        bar.finish_and_clear();
+        eprintln!("{}.", summary_of_audit(auditor.items, auditor.orders, started.elapsed().as_secs_f64()));
         Ok(if is_sound { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+fn report(item: &ItemId, owner: Option<StoreName>, findings: &[String], json: bool) -> std::io::Result<()> {
+    match owner {
+        _ if json => print_json(&json!({ "item": item, "owner": owner, "findings": findings })),
+        Some(owner) if findings.is_empty() => {
+            print(format_args!("{item}: one owner, `{owner}`, and its rows are complete"))
+        }
+        _ => findings.iter().try_for_each(|finding| print(format_args!("{item}: {finding}"))),
     }
 }

@@ -6,6 +6,8 @@ use std::process::ExitCode;
 use comfy_table::{Table, presets};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use crate::store::AuditStep;
+
 /// The program could not do its work. 1 is left for "did, and found something wrong".
 const COULD_NOT: u8 = 2;
 
@@ -42,6 +44,18 @@ pub fn table<const COLUMNS: usize>(
 pub fn progress_bar(length: u64, unit: &str) -> ProgressBar {
     let template = format!("{{msg}} {{wide_bar}} {{human_pos}}/{{human_len}} {unit}, {{per_sec:0}}, {{eta}} left");
     ProgressBar::new(length).with_style(ProgressStyle::with_template(&template).expect("the template is valid"))
+}
+
+/// Moves a bar along with an audit, whose length grows as it goes.
+pub fn show_audit(bar: &ProgressBar) -> impl Fn(AuditStep) {
+    |step| match step {
+        AuditStep::Expected(steps) => bar.inc_length(steps),
+        AuditStep::Done(steps) => bar.inc(steps),
+    }
+}
+
+pub fn summary_of_audit(items: u64, orders: u64, seconds: f64) -> String {
+    format!("Checked {} with {} in {seconds:.1} s", count(items, "item"), count(orders, "order"))
 }
 
 /// `count(1, "item")` is "1 item", and any other number takes an s.

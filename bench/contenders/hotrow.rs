@@ -8,6 +8,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 use toml::{Table, toml};
 
@@ -56,6 +57,7 @@ pub struct MoveFigures {
     pub orders: u64,
     pub copy_seconds: f64,
     pub pause_ms: f64,
+    pub slowed_sale: bool,
     #[serde(skip)]
     pub peak_memory_mb: Option<f64>,
 }
@@ -84,7 +86,7 @@ impl Hotrow {
             let endpoint = if index == 0 { hotrow.api.endpoint.clone() } else { free_endpoint()? };
             let mut config = NamedTempFile::with_suffix(".toml")?;
             write!(config, "{}", hotrow.config(&endpoint, setup))?;
-            let process = Process::serve(hotrow.command("hotrow", &config)?.arg("serve"), &endpoint)?;
+            let process = Process::serve(hotrow.command("hotrow", &config)?.arg("serve"), &endpoint, setup.instances)?;
             hotrow.instances.push(HotrowInstance { process, endpoint, config });
         }
         Ok(hotrow)
@@ -127,20 +129,31 @@ impl Hotrow {
         self.instances.first()?.process.memory_mb()
     }
 
-    /// Runs the migrator to its end.
     pub fn move_item(&self, item: &str, store: &str) -> Result<MoveFigures> {
-        let output = NamedTempFile::new()?;
-        let mut command = self.command("hotspot-migrator", &self.instances[0].config)?;
-        let mut migrator = Process::spawn(command.args(["move", item, "--to", store, "--json"]), output.reopen()?)?;
-        let mut peak_memory_mb = None;
-        let status = terminal::wait_for("the move", LoadPace::DURATION_MAX, || {
-            // The figure vanishes with the process, so the last reading stands.
-            peak_memory_mb = migrator.peak_memory_mb().or(peak_memory_mb);
-            migrator.exit_status()
-        })?;
-        ensure!(status.success(), "the move to {store} failed ({status}): {}", migrator.log());
-        let report = serde_json::from_reader(output.reopen()?).context("could not read the migrator's report")?;
+        let (report, peak_memory_mb) = self.run_to_end("hotspot-migrator", &["move", item, "--to", store])?;
         Ok(MoveFigures { peak_memory_mb, ..report })
+    }
+
+    /// Returns what the program prints with `--json`, and its peak memory in MB.
+    pub fn run_to_end<Report: DeserializeOwned>(
+        &self,
+        name: &str,
+        arguments: &[&str],
+    ) -> Result<(Report, Option<f64>)> {
+        let what = format!("`{name} {}`", arguments.join(" "));
+        let output = NamedTempFile::new()?;
+        let mut command = self.command(name, &self.instances[0].config)?;
+        let mut process = Process::spawn(command.args(arguments).arg("--json"), output.reopen()?)?;
+        let mut peak_memory_mb = None;
+        let status = terminal::wait_for(&what, LoadPace::DURATION_MAX, || {
+            // The figure vanishes with the process, so the last reading stands.
+            peak_memory_mb = process.peak_memory_mb().or(peak_memory_mb);
+            process.exit_status()
+        })?;
+        let printed = std::fs::read_to_string(&output)?;
+        ensure!(status.success(), "{what} failed ({status}): {}{printed}", process.log());
+        let report = serde_json::from_str(&printed).with_context(|| format!("could not read the report of {what}"))?;
+        Ok((report, peak_memory_mb))
     }
 }
 

@@ -60,7 +60,7 @@ impl RunningPeer {
             if let Some(url) = setup.redis {
                 command.env("PEER_REDIS", url);
             }
-            processes.push(Process::serve(&mut command, &endpoint)?);
+            processes.push(Process::serve(&mut command, &endpoint, setup.instances)?);
             endpoints.push(endpoint);
         }
         let database = tables.database.clone();

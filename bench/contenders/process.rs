@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 
 use crate::api::{ApiClient, ServiceKeys};
 use crate::cpu::ProcessTree;
-use crate::load::HttpEndpoint;
+use crate::load::{HttpEndpoint, core_count};
 use crate::terminal;
 
 const START_TIMEOUT: Duration = Duration::from_secs(60);
@@ -43,8 +43,9 @@ impl Process {
         Ok(Self { child: child.with_context(|| format!("could not start {}", command.get_program().display()))?, log })
     }
 
-    /// Starts a server, and waits until it is ready.
-    pub fn serve(command: &mut Command, endpoint: &HttpEndpoint) -> Result<Self> {
+    /// Starts one of so many instances of a server, on its share of the cores, and waits until it is ready.
+    pub fn serve(command: &mut Command, endpoint: &HttpEndpoint, instances: usize) -> Result<Self> {
+        command.env("TOKIO_WORKER_THREADS", core_count().div_ceil(instances).to_string());
         let mut process = Self::spawn(command, Stdio::null())?;
         let api = ApiClient { endpoint: endpoint.clone(), keys: ServiceKeys::default() };
         terminal::wait_for("the server to start", START_TIMEOUT, || match process.exit_status()? {

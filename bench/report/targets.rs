@@ -12,11 +12,8 @@ use crate::case::Workload::{self, *};
 use crate::case::{Case, Contender};
 use crate::database::SqlDialect;
 use crate::peers::Peer::{self, Conditional, RedisLua, RedisStream, Semaphore, SkipLocked, SplitStock};
-use crate::sample::Figure::{
-    AllBackSeconds, Commits, FailedRequests, IdleCopyPerSecond, MemoryAfterFirstTenthMb, MemoryAtEndMb,
-    MemoryHalfWayMb, MigratorPeakMb, PauseMs, PeakPerSecond, ReadsPerSecond,
-};
-use crate::sample::{Figure, Sample};
+use crate::sample::Figure::{self, *};
+use crate::sample::Sample;
 
 /// How much memory may grow and still count as flat.
 const FLAT: Bound = AtMost(1.1);
@@ -71,6 +68,10 @@ const fn rate(workload: Workload) -> CaseMetric {
 
 const fn figure(workload: Workload, figure: Figure) -> CaseMetric {
     of(workload, Metric::Figure(figure))
+}
+
+const fn ledger_reads(workload: Workload) -> CaseMetric {
+    figure(workload, LedgerReadsPerSecond)
 }
 
 const fn of(workload: Workload, metric: Metric) -> CaseMetric {
@@ -204,6 +205,18 @@ const FURTHER_ON_POSTGRES: &[SpeedTarget] = &[
     ratio("Buyer tokens / API key", rate(Tokens), rate(Holds)).floor(AtLeast(0.7)),
     ratio("Confirms / holds", rate(Confirms), rate(Holds)).floor(AtLeast(0.5)),
     absolute("100,000 holds: seconds until all are back", figure(Expiry, AllBackSeconds)).floor(AtMost(10.0)),
+    absolute("Storm of holds: longest lag, s", figure(ExpiryStorm, ExpiryLagSeconds)).floor(AtMost(2.0)),
+    absolute("Storm of holds: a quiet item's lag, s", figure(ExpiryStorm, QuietExpiryLagSeconds)).floor(AtMost(2.0)),
+    absolute("Storm of holds in a move: lag, s", figure(ExpiryInMove, ExpiryLagSeconds)).floor(AtMost(2.0)),
+    ratio("20 followers / hot row", rate(Followers), rate(HotRow)).floor(AtLeast(0.8)),
+    ratio("2,000 followers / hot row", rate(ManyFollowers), rate(HotRow)).floor(AtLeast(0.5)),
+    ratio("Ledger reads: 2,000 followers / 20", ledger_reads(ManyFollowers), ledger_reads(Followers))
+        .floor(AtMost(1.0)),
+    absolute("Filtering 3,000,000 orders: other items' p99, ms", of(LargeItem, P99)).floor(AtMost(100.0)),
+    absolute("Audit of 3,000,000 orders, s", figure(LargeItem, AuditSeconds)).floor(AtMost(30.0)),
+    absolute("Audit of 3,000,000 orders, MB", figure(LargeItem, AuditPeakMb)).floor(AtMost(100.0)),
+    absolute("Audit of 1,000,000 items, s", figure(LargeCatalogue, AuditSeconds)).floor(AtMost(30.0)),
+    absolute("Audit of 1,000,000 items, MB", figure(LargeCatalogue, AuditPeakMb)).floor(AtMost(100.0)),
     absolute("Move of 10,000 orders: pause, ms", figure(MoveSmall, PauseMs)).floor(AtMost(50.0)),
     absolute("Move of 1,000,000: pause, ms", figure(MoveLarge, PauseMs)).floor(AtMost(50.0)),
     absolute("Move of 1,000,000: failed requests", figure(MoveLarge, FailedRequests)).floor(AtMost(0.0)),

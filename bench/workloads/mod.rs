@@ -1,12 +1,15 @@
 //! What each workload does in a trial.
 
+mod audit;
 mod history;
 mod holds;
 mod isolation;
+mod lag;
 mod memory;
 mod moves;
 mod orders;
 mod overload;
+mod readers;
 mod reads;
 mod trial;
 
@@ -43,6 +46,12 @@ pub fn run(trial: &Trial, history: Option<&mut OrderHistory>) -> Result<Sample> 
         Workload::Tokens => holds::with_tokens(trial),
         Workload::Confirms => holds::confirms(trial),
         Workload::Expiry => holds::expiry(trial),
+        Workload::ExpiryStorm => lag::storm(trial),
+        Workload::ExpiryInMove => lag::storm_in_a_move(trial),
+        Workload::Followers => readers::followers(trial, 20),
+        Workload::ManyFollowers => readers::followers(trial, 2000),
+        Workload::LargeItem => readers::large_item(trial),
+        Workload::LargeCatalogue => audit::large_catalogue(trial),
         Workload::MoveSmall => moves::there_and_back(trial, 10_000),
         Workload::MoveLarge => moves::there_and_back(trial, 1_000_000),
         Workload::Overload => overload::run(trial),

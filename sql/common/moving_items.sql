@@ -1,1 +1,2 @@
-SELECT id FROM hotrow_items WHERE peer IS NOT NULL LIMIT $1
+-- The order keeps the plan on the index of moves.
+SELECT id FROM hotrow_items WHERE peer IS NOT NULL ORDER BY peer LIMIT $1

@@ -1,11 +1,9 @@
--- A page of an item's orders by id, of one status or (if $3 is NULL) of any.
+-- A page of an item's orders by id.
 --
 -- The statistics take a new hot item for a small one, and every page would then sort all of its orders.
 -- So the inner query hides its values and has no upper bound: the planner expects many rows and walks
 -- the key. On the last page, the next item's rows fill the limit and are dropped.
 SELECT * FROM (
-    SELECT * FROM hotrow_orders
-    WHERE (item, id) > ((SELECT $1), (SELECT $2)) AND (item <> (SELECT $1) OR coalesce(status = $3, true))
-    ORDER BY item, id LIMIT $4
+    SELECT * FROM hotrow_orders WHERE (item, id) > ((SELECT $1), (SELECT $2)) ORDER BY item, id LIMIT $3
 ) page
 WHERE item = $1 ORDER BY id

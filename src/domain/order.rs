@@ -39,6 +39,8 @@ impl Serialize for OrderId {
     Debug,
     PartialEq,
     Eq,
+    PartialOrd,
+    Ord,
     Hash,
     Serialize,
     Deserialize,

@@ -6,12 +6,14 @@
 //! | `access` | Who may call, and how often: keys, tokens, rate limits, challenges and CORS |
 //! | `routes` | The table of routes, and a file of handlers for each subject |
 //! | `wire` | What the handlers share to read requests and to write answers |
+//! | `feed` | The reads and encoded events that an item's followers share |
 //! | `sale_cache` | Public items as they were up to a second ago |
 //!
 //! A request comes from `server` to [`Api::answer`], which finds its route, asks the gate in `access`,
 //! and calls the route's handler.
 
 mod access;
+mod feed;
 mod routes;
 mod sale_cache;
 pub mod server;
@@ -35,6 +37,7 @@ use crate::metrics::{Metrics, PLACE_ORDER};
 use crate::queue::{Failure, Queue};
 use crate::store::{self, StoreError, Stores};
 use access::{Challenges, Gate, cors};
+use feed::Feeds;
 use routes::Route;
 use sale_cache::SaleCache;
 use server::body::RequestBody;
@@ -66,6 +69,7 @@ pub struct Api {
     gate: Gate,
     buyers: BuyerSettings,
     sales: Arc<SaleCache>,
+    feeds: Feeds,
     challenges: Challenges,
     shutdown: CancellationToken,
     long_polls: Semaphore,
@@ -83,6 +87,7 @@ impl Api {
     ) -> Arc<Self> {
         Arc::new(Self {
             sales: SaleCache::new(stores.clone(), buyers.checkout_url.clone()),
+            feeds: Feeds::default(),
             stores,
             queue,
             reporter,
@@ -146,9 +151,6 @@ impl Api {
     /// The store's own words go to the log, not to the client.
     fn failed(&self, item: Option<&ItemId>, error: &StoreError) -> Problem {
         self.stores.log_failure(item, error);
-        match error {
-            StoreError::Unknown(_) => Failure::OutcomeUnknown.into(),
-            _ => Failure::Unavailable.into(),
-        }
+        Failure::from(error).into()
     }
 }

@@ -49,7 +49,7 @@ enum SaleLookup {
     Public(Arc<CachedSale>),
     /// Missing or not public. The two are not told apart, so no answer can reveal a hidden item.
     Nothing,
-    Failed,
+    Failed(Failure),
 }
 
 /// One read of an item, finished or not, that all who ask share.
@@ -89,7 +89,7 @@ impl SaleCache {
         match lookup {
             SaleLookup::Public(sale) => Ok(Some(sale)),
             SaleLookup::Nothing => Ok(None),
-            SaleLookup::Failed => Err(Failure::Unavailable.into()),
+            SaleLookup::Failed(failure) => Err(failure.into()),
         }
     }
 
@@ -129,7 +129,7 @@ impl SaleCache {
                 match previous {
                     // An outage of its store must not give a hidden item away.
                     Some(SaleLookup::Nothing) => SaleLookup::Nothing,
-                    _ => SaleLookup::Failed,
+                    _ => SaleLookup::Failed((&error).into()),
                 }
             }
         }

@@ -68,7 +68,7 @@ impl Reporter {
         let mut hottest = self.queue.sample(elapsed);
         hottest.sort_unstable_by(|a, b| b.requests_per_second.total_cmp(&a.requests_per_second));
         hottest.truncate(HOTTEST_MAX);
-        let down = self.stores.all().iter().filter(|store| !store.is_healthy());
+        let down = self.stores.all().iter().filter(|store| !store.is_up());
         self.latest.send_modify(|report| {
             report.hottest = hottest;
             report.stores_down = down.map(|store| store.name().clone()).collect();

@@ -49,6 +49,7 @@ pub struct Metrics {
     pub queued: Gauge,
     pub lane_depth_max: Gauge,
     pub lane_panics: Counter,
+    pub task_panics: Counter,
 }
 
 fn seconds() -> Histogram {
@@ -74,7 +75,7 @@ impl Default for Metrics {
                 "Time to get a connection",
                 Histograms::new_with_constructor(seconds)
             ),
-            store_up: register!("store_up", "Whether the store answered its last probe", Family::default()),
+            store_up: register!("store_up", "Whether the store answers and has disk space", Family::default()),
             retries: register!("retries", "Rounds of a lane that failed and were tried again", Family::default()),
             orders_placed: register!("orders_placed", "New orders committed", Counter::default()),
             holds_expired: register!("holds_expired", "Holds that this instance expired", Counter::default()),
@@ -97,6 +98,11 @@ impl Default for Metrics {
             queued: register!("queued_requests", "Requests in all lanes", Gauge::default()),
             lane_depth_max: register!("lane_depth_max", "Requests waiting in the deepest lane", Gauge::default()),
             lane_panics: register!("lane_panics", "Rounds of a lane that ended in a bug", Counter::default()),
+            task_panics: register!(
+                "task_panics",
+                "Background tasks that met a bug and started again",
+                Counter::default()
+            ),
             registry,
             tally: Mutex::default(),
         }

@@ -5,7 +5,7 @@
 
 use super::{MoveError, Result, at};
 use crate::domain::{Adjustment, Item, Key, Order, OrderId, Snapshot, Timestamp};
-use crate::store::{CopyPage, OrderFilter, ROWS_PER_PAGE, Store, StoreError, Wanted};
+use crate::store::{CopyPage, ROWS_PER_PAGE, Store, StoreError, Wanted};
 
 /// Enough that comparing outweighs the catching up between two pages.
 const ORDERS_PER_STEP: usize = 4 * ROWS_PER_PAGE;
@@ -101,7 +101,7 @@ impl Comparison {
 }
 
 async fn orders_after(store: &Store, item: &Item, after: OrderId) -> Result<Vec<Order>, StoreError> {
-    store.orders().page(item.number, &OrderFilter::default(), after, ORDERS_PER_STEP).await
+    store.orders().page(item.number, after, ORDERS_PER_STEP).await
 }
 
 /// The copy must be the same, or a later revision that differs only in what a revision can change.

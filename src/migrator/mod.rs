@@ -21,7 +21,7 @@ pub use watch::{PlannedMove, Policy, Situation, Watcher, hottest};
 
 use crate::domain::moves::Anomaly;
 use crate::domain::{Invalid, StoreName};
-use crate::store::StoreError;
+use crate::store::{AuditError, StoreError};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum MoveError {
@@ -45,6 +45,8 @@ pub enum MoveError {
     Differs(String),
     #[error("store `{0}`: {1}")]
     Store(StoreName, StoreError),
+    #[error(transparent)]
+    Audit(AuditError),
     #[error(
         "the stores are too slow to cut over within the freeze lease; the item is selling, so try again when they are less busy"
     )]

@@ -1,10 +1,10 @@
 //! Checks that an item has exactly one owner, and that the owner's rows are complete. Writes nothing.
 
 use super::survey::Survey;
-use super::{Result, at};
+use super::{MoveError, Result, at};
 use crate::domain::moves::{self, Anomaly, Link, PlacementRow, Step};
 use crate::domain::{ItemId, Order, OrderId, StoreName};
-use crate::store::{NORMAL, OrderFilter, ROWS_PER_PAGE, Store, Stores, audit_item};
+use crate::store::{AuditError, AuditStep, Auditor, NORMAL, ROWS_PER_PAGE, Store, Stores};
 
 /// Stores are asked at slightly different moments, so a live hand-over can look like an anomaly once.
 const LOOKS: usize = 3;
@@ -22,7 +22,11 @@ pub async fn ever_moved(stores: &Stores) -> Result<Vec<ItemId>> {
 }
 
 /// The owner, if there is exactly one, and what is wrong.
-pub async fn verify(stores: &Stores, item: &ItemId) -> Result<(Option<StoreName>, Vec<String>)> {
+pub async fn verify(
+    stores: &Stores,
+    auditor: &mut Auditor<'_, impl Fn(AuditStep)>,
+    item: &ItemId,
+) -> Result<(Option<StoreName>, Vec<String>)> {
     let mut survey = Survey::default();
     for _ in 0..LOOKS {
         survey = Survey::of(item, stores.all().iter()).await.complete()?;
@@ -36,8 +40,11 @@ pub async fn verify(stores: &Stores, item: &ItemId) -> Result<(Option<StoreName>
     }
     match moves::owner_of(&survey.rows) {
         Ok(owner) => {
-            let audited = audit_item(stores, item).await.map_err(at(survey.store(&owner.store)))?;
-            findings.extend(audited.unwrap_or_default());
+            auditor.check_item(item).await.map_err(|error| match error {
+                AuditError::Store(error) => MoveError::Store(owner.store.clone(), error),
+                AuditError::Sorting(_) => MoveError::Audit(error),
+            })?;
+            findings.extend(auditor.findings.drain(..).map(|found| found.finding));
             Ok((Some(owner.store.clone()), findings))
         }
         Err(anomaly) => {
@@ -77,9 +84,7 @@ fn describe(PlacementRow { store, placement, version, .. }: &PlacementRow) -> St
 /// Counts the orders that one store has and the other lacks, or has an older revision of.
 async fn orders_only_in(survey: &Survey, has: &StoreName, lacks: &StoreName) -> Result<Option<String>> {
     let item = survey.snapshot(has).item.number;
-    let page = async |store: &Store, after| {
-        store.orders().page(item, &OrderFilter::default(), after, ROWS_PER_PAGE).await.map_err(at(store))
-    };
+    let page = async |store: &Store, after| store.orders().page(item, after, ROWS_PER_PAGE).await.map_err(at(store));
     let mut count = 0_u64;
     let mut examples = vec![];
     let mut after = OrderId::default();

@@ -7,6 +7,7 @@ mod capacity;
 mod known_buyers;
 mod lane;
 mod order_ids;
+mod pace;
 mod pending;
 mod pipeline;
 mod round;

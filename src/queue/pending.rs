@@ -134,7 +134,8 @@ impl Queue {
 
     /// Answers a repeat from the order that its earlier request placed, with no place in a lane that may be full.
     async fn replay(&self, item: &ItemId, repeat: &Purchase, order: Arc<Order>) -> Option<Success> {
-        let Owned { store, mut snapshot } = self.stores.read(item, &Wanted::orders(vec![order.id])).await.ok()??;
+        let wanted = Arc::new(Wanted { is_for_sale: true, orders: vec![order.id], ..Wanted::default() });
+        let Owned { store, mut snapshot } = self.stores.read(item, &wanted).await.ok()??;
         snapshot.in_slots = std::mem::take(&mut snapshot.orders);
         match decide(&snapshot, [Command::Place(repeat.clone())].iter(), order.id, self.stores.hasher())
             .verdicts

@@ -117,7 +117,7 @@ impl<'a> Round<'a> {
 
     async fn read(&self, assumed_new: &[bool]) -> Result<Option<Owned>> {
         let stores = &self.queue.stores;
-        let mut wanted = Wanted::default();
+        let mut wanted = Wanted { is_for_sale: true, ..Wanted::default() };
         let mut adjustment_key = None;
         for (ticket, assumed_new) in self.tickets.iter().zip(assumed_new) {
             match &ticket.command {
@@ -131,12 +131,13 @@ impl<'a> Round<'a> {
             }
         }
         let item = &self.lane.item;
+        let wanted = Arc::new(wanted);
         let owned = match adjustment_key {
-            None => stores.read(item, &Arc::new(wanted)).await?,
+            None => stores.read(item, &wanted).await?,
             Some(key) => {
                 let read =
                     |store: Arc<Store>, item: Item| async move { store.adjustments().by_key(item.number, key).await };
-                stores.page(item, read).await?.map(|(mut owned, adjustment)| {
+                stores.page_after_reading(item, &wanted, read).await?.map(|(mut owned, adjustment)| {
                     owned.snapshot.adjustments.extend(adjustment.map(Arc::new));
                     owned
                 })
@@ -156,7 +157,13 @@ impl<'a> Round<'a> {
         };
         let first_id = first_id.ok_or_else(|| StoreError::Unavailable("the lease on order ids has run out".into()))?;
         let commands = self.tickets.iter().map(|ticket| &ticket.command);
-        Ok(decide(snapshot, commands, first_id, self.queue.stores.hasher()))
+        let decision = decide(snapshot, commands, first_id, self.queue.stores.hasher());
+        // The table's CHECK would refuse this too, but as a conflict, which is tried again.
+        let counters = snapshot.item.counters + decision.batch.delta;
+        if counters.reserved < 0 || counters.sold < 0 {
+            return Err(StoreError::Corrupt("the item's counters hold fewer units than its orders".into()));
+        }
+        Ok(decision)
     }
 
     /// Answers what the snapshot settles, and keeps the other tickets for the commit.

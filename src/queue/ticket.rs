@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::capacity::Admission;
 use crate::domain::{Command, OrderId, Outcome, Refusal, StoreName};
+use crate::store::StoreError;
 
 pub type Answer = Result<Success, Failure>;
 
@@ -30,6 +31,18 @@ pub enum Failure {
     Unavailable,
     #[error("the store did not say whether the write was committed; send the same request again")]
     OutcomeUnknown,
+    #[error("stored data of this item is damaged, and needs a database administrator; trying again will not help")]
+    Damaged,
+}
+
+impl From<&StoreError> for Failure {
+    fn from(error: &StoreError) -> Self {
+        match error {
+            StoreError::Unknown(_) => Self::OutcomeUnknown,
+            StoreError::Corrupt(_) => Self::Damaged,
+            _ => Self::Unavailable,
+        }
+    }
 }
 
 pub struct Receipt(oneshot::Receiver<Answer>);

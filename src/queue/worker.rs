@@ -10,24 +10,26 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::buyer_filter::{self, FilterProgress};
 use super::cache::LaneCache;
 use super::lane::{BATCH_MAX, Lane, Permit};
+use super::pace::PaceKeeper;
 use super::pipeline::{self, Written};
 use super::round::Round;
 use super::ticket::Ticket;
 use super::{Failure, Queue};
-use crate::store::StoreError;
+use crate::store::{StoreError, Wanted};
 
 const OUTAGE_PAUSE: Duration = Duration::from_millis(50);
-/// A paced lane commits this often, so that it slows down without stopping.
-const PACED_ROUNDS_PER_SECOND: i64 = 50;
 
 pub(super) async fn work(queue: Arc<Queue>, lane: Arc<Lane>, permit: Permit) {
     let mut next = lane.take(permit, BATCH_MAX);
+    let mut pace_keeper = PaceKeeper::default();
     while let Some((permit, tickets)) = next {
         let started = Instant::now();
         let mut batch_limit = BATCH_MAX;
         match AssertUnwindSafe(run_with_retries(&queue, &lane, tickets)).catch_unwind().await {
             Ok(Written { writes, pace: Some(pace) }) => {
-                batch_limit = keep_pace(pace / queue.settings.width.get() as i64, writes, started).await;
+                let next_round = pace_keeper.after_round(writes, pace.unsigned_abs() as usize / queue.settings.width);
+                sleep_until(started + next_round.not_before).await;
+                batch_limit = next_round.batch_limit;
             }
             Ok(Written { writes, pace: None }) => {
                 if writes == 0 {
@@ -48,17 +50,6 @@ pub(super) async fn work(queue: Arc<Queue>, lane: Arc<Lane>, permit: Permit) {
         next = lane.take(permit, batch_limit);
     }
     queue.retire_if_crowded(lane);
-}
-
-/// Waits until a round's writes have had the time that the pace gives them. Returns the next batch's limit.
-async fn keep_pace(writes_per_second: i64, writes: usize, started: Instant) -> usize {
-    let writes_per_second = writes_per_second.max(PACED_ROUNDS_PER_SECOND);
-    let batch_limit = BATCH_MAX.min((writes_per_second / PACED_ROUNDS_PER_SECOND) as usize);
-    // A paced batch holds up to the limit of changes, and as many purchases. A larger one was taken
-    // before the pace was known, and waiting for all of it would stop the sale.
-    let counted_writes = writes.min(2 * batch_limit);
-    sleep_until(started + Duration::from_secs_f64(counted_writes as f64 / writes_per_second as f64)).await;
-    batch_limit
 }
 
 /// Runs rounds for one batch until one succeeds or no ticket is left. A retry admits no newcomers,
@@ -96,6 +87,11 @@ async fn prepare_retry(queue: &Queue, lane: &Lane, round: &mut Round<'_>, error:
             round.fail(&Failure::Unavailable, |ticket| !ticket.in_doubt);
         }
         sleep(OUTAGE_PAUSE).await;
+    } else if let StoreError::Full(_) = error {
+        round.fail(&Failure::Unavailable, |_| true);
+        sleep(OUTAGE_PAUSE).await;
+    } else if matches!(error, StoreError::Corrupt(_)) && (round.tickets.len() == 1 || is_damaged(queue, lane).await) {
+        round.fail(&Failure::Damaged, |_| true);
     } else if round.tickets.len() == 1 && !error.is_passing() {
         round.fail(&Failure::Unavailable, |_| true);
         // If every request fails, as after a revoked grant, this keeps the lane from hammering the store.
@@ -108,4 +104,9 @@ async fn prepare_retry(queue: &Queue, lane: &Lane, round: &mut Round<'_>, error:
             sleep(Duration::from_millis(1)).await;
         }
     }
+}
+
+/// Whether the item's own row cannot be read, so that no smaller batch would fare better.
+async fn is_damaged(queue: &Queue, lane: &Lane) -> bool {
+    matches!(queue.stores.read(&lane.item, &Wanted::item_for_sale()).await, Err(StoreError::Corrupt(_)))
 }

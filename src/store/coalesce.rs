@@ -1,10 +1,12 @@
 //! Lets the small requests of many items share one statement.
 //!
 //! There is no timer: a lone request runs at once, and those that arrive meanwhile run together.
-//! A statement costs more than a request does, so a second one runs beside the first only when it is full.
+//! A statement costs more than a request does, so a second one runs beside the first only when it is full,
+//! or when the first is slow.
 
 use std::collections::VecDeque;
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +19,7 @@ use super::{Result, StoreError, StoreSettings};
 
 const GROUP_MAX: usize = 256;
 const WAITING_MAX: usize = 65_536;
+const SLOW_AFTER: Duration = Duration::from_millis(100);
 
 /// A statement that serves a group of requests.
 pub(super) trait GroupStatement: Send + Sync + 'static {
@@ -41,6 +44,8 @@ struct Backlog<S: GroupStatement> {
     waiting: VecDeque<(S::Request, ReplyTo<S>)>,
     /// The tasks that take groups from `waiting`.
     runners: usize,
+    /// How many of them are in a statement that is slow.
+    slow_runners: usize,
 }
 
 impl<S: GroupStatement> Coalescer<S> {
@@ -48,8 +53,8 @@ impl<S: GroupStatement> Coalescer<S> {
         Arc::new(Self {
             statement,
             timeout: settings.timeout + settings.connect_timeout,
-            runners_max: settings.pool_size.get().div_ceil(4),
-            backlog: Mutex::new(Backlog { waiting: VecDeque::new(), runners: 0 }),
+            runners_max: settings.pool_size.get().div_ceil(4).max(2),
+            backlog: Mutex::new(Backlog { waiting: VecDeque::new(), runners: 0, slow_runners: 0 }),
         })
     }
 
@@ -67,17 +72,40 @@ impl<S: GroupStatement> Coalescer<S> {
         }
         backlog.waiting.push_back((request, reply_to));
         let fills_a_group = backlog.waiting.len().is_multiple_of(GROUP_MAX);
-        if backlog.runners == 0 || (fills_a_group && backlog.runners < self.runners_max) {
+        if backlog.runners == backlog.slow_runners || fills_a_group {
+            self.add_runner(&mut backlog);
+        }
+        Ok(())
+    }
+
+    fn add_runner(self: &Arc<Self>, backlog: &mut Backlog<S>) {
+        if backlog.runners < self.runners_max && !backlog.waiting.is_empty() {
             backlog.runners += 1;
             tokio::spawn(self.clone().run_groups());
         }
-        Ok(())
+    }
+
+    /// If the work is slow, another runner takes the groups behind it.
+    async fn without_blocking_others<T>(self: &Arc<Self>, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        if let Ok(result) = tokio::time::timeout(SLOW_AFTER, &mut work).await {
+            return result;
+        }
+        {
+            let mut backlog = self.backlog.lock();
+            backlog.slow_runners += 1;
+            self.add_runner(&mut backlog);
+        }
+        let result = work.await;
+        self.backlog.lock().slow_runners -= 1;
+        result
     }
 
     async fn run_groups(self: Arc<Self>) {
         while let Some((group, replies)) = self.next_group() {
             // A panic must not end one of the few runners. Its group sees the senders drop.
-            let Ok(result) = AssertUnwindSafe(self.statement.run(&group)).catch_unwind().await else { continue };
+            let statement = AssertUnwindSafe(self.statement.run(&group)).catch_unwind();
+            let Ok(result) = self.without_blocking_others(statement).await else { continue };
             match result {
                 Ok(answers) => {
                     for (reply_to, answer) in replies.into_iter().zip(answers) {
@@ -96,7 +124,7 @@ impl<S: GroupStatement> Coalescer<S> {
     /// `None` ends the runner that asks.
     fn next_group(&self) -> Option<Group<S>> {
         let mut backlog = self.backlog.lock();
-        let is_spare = backlog.runners > 1 && backlog.waiting.len() < GROUP_MAX;
+        let is_spare = backlog.runners - backlog.slow_runners > 1 && backlog.waiting.len() < GROUP_MAX;
         if !is_spare {
             let waiting = std::iter::from_fn(|| backlog.waiting.pop_front());
             let still_wanted = waiting.filter(|(_, reply_to)| !reply_to.is_closed());
@@ -120,6 +148,7 @@ mod tests {
     const ROUND_TRIP: Duration = Duration::from_millis(10);
     const FAILS: usize = 1_000_000;
     const PANICS: usize = 1_000_001;
+    const HANGS: usize = 1_000_002;
 
     /// Answers each number with its double, and notes the groups that it ran.
     #[derive(Default)]
@@ -131,7 +160,7 @@ mod tests {
 
         async fn run(&self, group: &[usize]) -> Result<Vec<usize>> {
             self.0.lock().push(group.to_vec());
-            sleep(ROUND_TRIP).await;
+            sleep(if group.contains(&HANGS) { 200 * ROUND_TRIP } else { ROUND_TRIP }).await;
             assert!(!group.contains(&PANICS), "a planted bug");
             if group.contains(&FAILS) {
                 return Err(StoreError::Locked);
@@ -173,6 +202,16 @@ mod tests {
         }
         assert!(coalescer.statement.0.lock().iter().all(|group| group.len() <= GROUP_MAX));
         assert!((2 * ROUND_TRIP..=3 * ROUND_TRIP).contains(&started.elapsed()));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_statement_is_overtaken() {
+        let coalescer = doubler();
+        let others = async { [submit_after(&coalescer, 1, 1).await, submit_after(&coalescer, 500, 2).await] };
+        tokio::select! {
+            _ = coalescer.submit(HANGS) => panic!("the others waited for it"),
+            answers = others => assert_eq!(answers, [Ok(2), Ok(4)]),
+        }
     }
 
     #[tokio::test(start_paused = true)]

@@ -14,6 +14,8 @@ pub enum StoreError {
     Locked,
     #[error("not reachable: {0}")]
     Unavailable(String),
+    #[error("out of disk space: {0}")]
+    Full(String),
     /// The statement was sent and no answer came. It may have committed, or may yet.
     #[error("no answer: {0}")]
     Unknown(String),

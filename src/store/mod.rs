@@ -27,15 +27,19 @@ mod setup;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
-pub use audit::{audit_item, find_strays};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+pub use audit::{AuditError, AuditStep, Auditor, Finding};
 pub use commit::{COALESCED_ORDERS_MAX, COMMIT_WINDOW, CommitOptions, Committed, Contention};
 pub use driver::Dialect;
 #[cfg(test)]
 pub(crate) use driver::simulated;
 pub use error::{SetupError, StoreError};
 pub use moves::{CopyPage, PurgeCursor};
-pub use query::{DueHold, OrderFilter, ROWS_PER_PAGE, Wanted};
+pub use query::{DueHold, DueHoldQuery, HotRow, OrderFilter, OrderPage, ROWS_PER_PAGE, Wanted};
 pub use registry::{Heat, IdSpan, InstanceReport, REPORT_EVERY, WorkerLease, system_time};
 pub use routing::{NORMAL, Owned, Stores, create_items};
 pub use rows::declared_tables;
@@ -43,9 +47,12 @@ pub use settings::{Durability, StoreSettings, Tls};
 pub use setup::{Migrate, NeedsHotrow, SCHEMA_VERSION, migration_script};
 
 use crate::domain::{Batch, ItemId, Snapshot, StoreName, Timestamp};
-use driver::{Param, Reply, SqlRunner, Statement};
+use driver::{Param, PoolShare, Reply, SqlRunner, Statement};
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+/// On a full disk a small write may still find room in a page, so a success does not end the alarm.
+const FULL_FOR: Duration = Duration::from_secs(60);
 
 /// One database. A sale uses [`Self::read`] and [`Self::commit`]. The other statements are grouped
 /// by their subject, as in `store.ledger().page(..)`.
@@ -54,11 +61,16 @@ pub struct Store {
     dialect: Dialect,
     durability: Durability,
     database: Arc<dyn SqlRunner>,
+    /// Lists, feeds and reports run here. The sale has the whole pool.
+    lists: PoolShare,
     reader: query::SnapshotReader,
     committer: commit::Committer,
     /// Whether its schema, identity and durability have been checked. Nothing runs before that.
     verified: AtomicBool,
     healthy: AtomicBool,
+    /// When a write last failed for lack of space.
+    full_at: Mutex<Option<Instant>>,
+    hot_rows: query::HotRows,
 }
 
 impl Store {
@@ -67,11 +79,14 @@ impl Store {
             name: name.clone(),
             dialect,
             durability: settings.durability,
+            lists: PoolShare::new(&database, settings, 4),
             reader: query::SnapshotReader::new(&database, settings),
             committer: commit::Committer::new(&database, settings),
+            hot_rows: query::HotRows::new(&database, settings),
             database,
             verified: AtomicBool::new(false),
             healthy: AtomicBool::new(false),
+            full_at: Mutex::new(None),
         }
     }
 
@@ -93,6 +108,12 @@ impl Store {
         self.healthy.load(Relaxed)
     }
 
+    /// Whether it answers, and has not lately run out of space.
+    pub fn is_up(&self) -> bool {
+        let is_full = self.full_at.lock().is_some_and(|full_at| full_at.elapsed() < FULL_FOR);
+        self.is_healthy() && !is_full
+    }
+
     /// This store's row for the item, whatever its placement.
     pub async fn read(&self, item: &ItemId, wanted: &Arc<Wanted>) -> Result<Option<Snapshot>> {
         self.check_verified()?;
@@ -102,11 +123,11 @@ impl Store {
     /// Writes all of the batch or, if one of its guards fails, none of it.
     pub async fn commit(&self, batch: &Arc<Batch>, options: &CommitOptions) -> Result<Committed> {
         self.check_verified()?;
-        self.committer.commit(batch, options).await
+        self.committer.commit(batch, options).await.inspect_err(|error| self.note_failed_write(error))
     }
 
     pub async fn clock(&self) -> Result<Timestamp> {
-        self.query(Statement::Clock, &[]).await?.one()
+        self.query_for_sale(Statement::Clock, &[]).await?.one()
     }
 
     pub fn items(&self) -> query::Items<'_> {
@@ -115,6 +136,10 @@ impl Store {
 
     pub fn orders(&self) -> query::Orders<'_> {
         query::Orders(self)
+    }
+
+    pub fn holds(&self) -> query::Holds<'_> {
+        query::Holds(self)
     }
 
     pub fn standings(&self) -> query::Standings<'_> {
@@ -149,12 +174,25 @@ impl Store {
         Ok(())
     }
 
-    async fn execute(&self, statement: Statement, params: &[Param<'_>]) -> Result<Reply> {
-        self.check_verified()?;
-        self.database.run(statement, params).await
+    fn note_failed_write(&self, error: &StoreError) {
+        if let StoreError::Full(_) = error {
+            *self.full_at.lock() = Some(Instant::now());
+        }
     }
 
+    async fn execute(&self, statement: Statement, params: &[Param<'_>]) -> Result<Reply> {
+        self.check_verified()?;
+        self.database.run(statement, params).await.inspect_err(|error| self.note_failed_write(error))
+    }
+
+    /// A read that any number of clients may ask for at once.
     async fn query(&self, statement: Statement, params: &[Param<'_>]) -> Result<Reply> {
+        self.check_verified()?;
+        self.lists.run(statement, params).await.map_err(StoreError::of_a_read)
+    }
+
+    /// A read that a lane or a background task waits for.
+    async fn query_for_sale(&self, statement: Statement, params: &[Param<'_>]) -> Result<Reply> {
         self.execute(statement, params).await.map_err(StoreError::of_a_read)
     }
 }

@@ -21,7 +21,7 @@ pub struct InstanceReport {
     pub listen: String,
     pub stores: Vec<StoreName>,
     pub hottest: Vec<Heat>,
-    /// Those of its stores that it cannot reach.
+    /// Those of its stores that it cannot reach, or that are out of space.
     #[serde(default)]
     pub stores_down: Vec<StoreName>,
     #[serde(default)]
@@ -69,7 +69,7 @@ impl Registry<'_> {
     /// What the running instances last said, and how long ago.
     pub async fn reports(&self) -> Result<Vec<(InstanceReport, Duration)>> {
         let mut reports = vec![];
-        for lease in self.leases().await? {
+        for lease in self.0.query(Statement::Instances, &[]).await?.all::<WorkerLease>()? {
             let age = Timestamp(lease.silent_microseconds) - Timestamp(0);
             if age < 3 * REPORT_EVERY
                 && let Some(Ok(report)) = lease.report.map(|json| serde_json::from_str(&json))
@@ -81,7 +81,7 @@ impl Registry<'_> {
     }
 
     pub async fn leases(&self) -> Result<Vec<WorkerLease>> {
-        self.0.query(Statement::Instances, &[]).await?.all()
+        self.0.query_for_sale(Statement::Instances, &[]).await?.all()
     }
 
     /// Adds a row for a worker number that has never been leased.

@@ -1,10 +1,20 @@
 //! `hotrow audit` passes a sound sale, also a running one, and catches each kind of corrupted row.
 
-use serde_json::json;
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use crate::support::{Engine, Shop, assert_mentions, on_every_engine};
+use hotrow::config::Config;
+use hotrow::metrics::Metrics;
+use hotrow::store::{Auditor, Migrate, Stores};
+use serde_json::{Value, json};
 
-on_every_engine!(each_kind_of_corruption_is_caught, a_running_sale_passes);
+use crate::support::{Engine, Output, Shop, assert_mentions, on_every_engine};
+
+on_every_engine!(
+    each_kind_of_corruption_is_caught,
+    a_running_sale_passes,
+    small_items_share_statements_and_a_large_one_is_sorted_on_disk
+);
 
 /// What is done to an item's rows, and what the audit must then say.
 const CORRUPTIONS: [(&str, &str); 20] = [
@@ -56,11 +66,15 @@ async fn each_kind_of_corruption_is_caught(engine: Engine) {
     shop.audit().await;
 
     for (item, (damage, finding)) in items.iter().zip(CORRUPTIONS) {
-        let number = shop.normal.number(&format!("SELECT number FROM hotrow_items WHERE id = '{item}'")).await;
+        let number = shop.normal.item_number(item).await;
         shop.normal.run(&damage.replace('@', &number.to_string())).await;
         assert_mentions(&shop.hotrow(&["audit", item]).await.exits(1).stdout, &[item, finding]);
     }
     let last = &items[CORRUPTIONS.len()];
+    let all: Value = serde_json::from_str(&shop.hotrow(&["audit", "--json"]).await.exits(1).stdout).unwrap();
+    let found: BTreeSet<_> =
+        all["findings"].as_array().unwrap().iter().map(|it| it["item"].as_str().unwrap()).collect();
+    assert_eq!(found, items.iter().filter(|item| *item != last).map(String::as_str).collect());
     shop.hotrow(&["audit", last]).await.exits(0);
     shop.normal.run(&format!("DELETE FROM hotrow_items WHERE id = '{last}'")).await;
     assert_mentions(&shop.hotrow(&["audit", "--json"]).await.exits(1).stdout, &["whose own row is gone"]);
@@ -84,4 +98,31 @@ async fn a_running_sale_passes(engine: Engine) {
         }
     };
     tokio::select! { () = sale => unreachable!(), () = audits => {} }
+}
+
+async fn small_items_share_statements_and_a_large_one_is_sorted_on_disk(engine: Engine) {
+    let (shop, api) = Shop::open(engine).await;
+    let rows = (0..2500).map(|n| format!("item{n},40000,{}\n", if n % 10 == 0 { "hot" } else { "normal" }));
+    std::fs::write(shop.folder.path().join("items.csv"), format!("id,stock,store\n{}", rows.collect::<String>()))
+        .unwrap();
+    shop.hotrow(&["items", "import", "items.csv"]).await.exits(0);
+    let orders: Vec<_> =
+        (0..1000).map(|n| json!({"item": format!("item{}", 2 * n), "buyer": "ann", "key": "k"})).collect();
+    api.post("/v1/order-batches", json!({"orders": orders})).await.expect("200");
+    api.fill("item1001", "b", 33_000).await;
+
+    let metrics = Arc::new(Metrics::default());
+    let config = Config::load(&shop.config_path()).unwrap();
+    let stores = Stores::open(&config.stores, Migrate::Never, &metrics).await.unwrap();
+    let mut auditor = Auditor::new(&stores, |_| ());
+    auditor.check_everything().await.unwrap();
+    assert_eq!((auditor.items, auditor.orders, auditor.findings), (2500, 34_000, vec![]));
+    let metrics = metrics.text();
+    let counts = metrics.lines().filter(|line| line.starts_with("hotrow_store_statements"));
+    let statements: u64 = counts.map(|line| line.rsplit_once(' ').unwrap().1.parse::<u64>().unwrap()).sum();
+    assert!(statements < 300, "{metrics}");
+
+    let mut command = shop.command(env!("CARGO_BIN_EXE_hotrow"));
+    let output = Output::of(command.args(["audit", "item1001"]).env("TMPDIR", "/nonexistent")).await;
+    assert_mentions(&output.exits(2).stderr, &["set TMPDIR"]);
 }

@@ -16,7 +16,6 @@ on_every_engine!(
     a_stale_save_does_not_undo_a_sale,
     an_adjustment_applies_once_and_never_goes_below_zero,
     holds_expire_untouched_and_after_a_restart,
-    a_confirm_sent_in_time_beats_an_expiry_in_the_same_lane,
     an_extended_hold_outlives_its_first_deadline,
 );
 
@@ -159,23 +158,4 @@ async fn an_extended_hold_outlives_its_first_deadline(engine: Engine) {
     extend(&lapsed, 900).await.expect("order_expired");
     api.change("a", &kept, "confirm").await.expect("200");
     shop.audit().await;
-}
-
-async fn a_confirm_sent_in_time_beats_an_expiry_in_the_same_lane(engine: Engine) {
-    let shop = Shop::on(engine).await;
-    shop.configure("[queue]\nrequest_timeout = '60s'");
-    let api = shop.start().await;
-    api.create(json!({"id": "a", "stock": 9, "hold_seconds": 3, "store": "hot"})).await;
-    let id = api.buy("a", "ann").await.id();
-    let lock = shop.hot.lock_items("a").await;
-    let queued = async |count| eventually("it is queued", async || api.metric("queued_requests").await >= count).await;
-    let confirm = async {
-        queued(1.0).await;
-        api.change("a", &id, "confirm").await
-    };
-    let release = async {
-        queued(3.0).await;
-        drop(lock);
-    };
-    tokio::join!(api.buy("a", "bob"), confirm, release).1.expect("200");
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use hotrow::domain::moves::{Goal, Step};
 use hotrow::migrator::{MoveError, MoveStatus, Mover};
-use hotrow::store::Stores;
+use hotrow::store::{Auditor, Stores};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
@@ -76,7 +76,9 @@ impl ProxiedSale {
 
     async fn check(&self, item: &str, traffic: BackgroundSale) -> Vec<String> {
         let failures = traffic.finish(&self.instances[1]).await;
-        assert_eq!(hotrow::migrator::verify(&self.stores, &item.parse().unwrap()).await.unwrap().1, [""; 0], "{item}");
+        let mut auditor = Auditor::new(&self.stores, |_| ());
+        let (_, findings) = hotrow::migrator::verify(&self.stores, &mut auditor, &item.parse().unwrap()).await.unwrap();
+        assert_eq!(findings, [""; 0], "{item}");
         failures
     }
 

@@ -17,14 +17,19 @@ const BUFFERS_MAX: i64 = ROWS_MAX + 100;
 
 const ORDERS: &str = include_str!("../../sql/postgres/orders.sql");
 const COUNT: &str = include_str!("../../sql/postgres/count_orders.sql");
+const MATCHING: &str = include_str!("../../sql/common/matching_orders.sql");
+const OF_BUYER: &str = include_str!("../../sql/common/orders_of_buyer.sql");
+const OF_ITEMS: &str = include_str!("../../sql/postgres/orders_of_items.sql");
+const HASHES: &str = include_str!("../../sql/postgres/buyer_hashes.sql");
+const DUE: &str = include_str!("../../sql/postgres/due_holds.sql");
 
 /// Forms that give the same pages slowly: the portable ones, and ones that hide their values from the
 /// planner but still bound the item on both sides.
 const SLOW_ORDERS: [&str; 2] = [
     include_str!("../../sql/common/orders.sql"),
     "SELECT * FROM hotrow_orders
-     WHERE (item, id) > ((SELECT $1), (SELECT $2)) AND item <= (SELECT $1) AND coalesce(status = $3, true)
-     ORDER BY item, id LIMIT $4",
+     WHERE (item, id) > ((SELECT $1), (SELECT $2)) AND item <= (SELECT $1)
+     ORDER BY item, id LIMIT $3",
 ];
 const SLOW_COUNTS: [&str; 2] = [
     include_str!("../../sql/common/count_orders.sql"),
@@ -43,11 +48,7 @@ struct PageRequest {
 }
 
 impl PageRequest {
-    fn orders(after: i64, status: &str) -> Self {
-        Self { types: "bigint, bigint, text, bigint", values: format!("{HOT_ITEM}, {after}, {status}, {PAGE}") }
-    }
-
-    fn count(after: i64) -> Self {
+    fn after(after: i64) -> Self {
         Self { types: "bigint, bigint, bigint", values: format!("{HOT_ITEM}, {after}, {PAGE}") }
     }
 }
@@ -84,6 +85,18 @@ async fn postgres_pages_through_an_item_that_its_statistics_have_never_seen() {
         }
     }
 
+    for (statement, types, values) in [
+        (MATCHING, "bigint, bigint, bigint, text, text, bigint", format!("{HOT_ITEM}, 0, {PAGE}, 'refunded', NULL, 9")),
+        (OF_BUYER, "bigint, bigint, bigint", format!("{HOT_ITEM}, 7, {PAGE}")),
+        (OF_ITEMS, "bigint, bigint, bigint", format!("{HOT_ITEM}, {HOT_ITEM}, {PAGE}")),
+        (HASHES, "bigint, bigint, bigint", format!("{HOT_ITEM}, 0, {PAGE}")),
+        (DUE, "bigint, bigint, bigint, bigint, bigint[], bigint", format!("9, 0, 0, {HOT_ITEM}, '{{}}', {PAGE}")),
+        (DUE, "bigint, bigint, bigint, bigint, bigint[], bigint", format!("9, 1, {PAGE}, NULL, '{{1}}', {PAGE}")),
+    ] {
+        let cost = measure(&mut session, statement, &PageRequest { types, values }).await;
+        assert!(cost.is_within_bounds() && cost.rows >= PAGE, "{cost:?} for\n{statement}");
+    }
+
     // The bounds mean something only while this data leads the planner astray.
     for (_, slow_forms, request) in cases(0) {
         for slow_form in slow_forms {
@@ -94,20 +107,19 @@ async fn postgres_pages_through_an_item_that_its_statistics_have_never_seen() {
 }
 
 /// Each statement, with its slow forms and a request for the page after this id.
-fn cases(after: i64) -> [(&'static str, [&'static str; 2], PageRequest); 3] {
-    [
-        (ORDERS, SLOW_ORDERS, PageRequest::orders(after, "NULL")),
-        (ORDERS, SLOW_ORDERS, PageRequest::orders(after, "'confirmed'")),
-        (COUNT, SLOW_COUNTS, PageRequest::count(after)),
-    ]
+fn cases(after: i64) -> [(&'static str, [&'static str; 2], PageRequest); 2] {
+    [(ORDERS, SLOW_ORDERS, PageRequest::after(after)), (COUNT, SLOW_COUNTS, PageRequest::after(after))]
 }
 
-/// Gives each item this many confirmed orders, with ids from 1. The items' rows mix, as they do in a shop.
+/// Gives each item this many orders, with ids from 1. The items' rows mix, as they do in a shop. The hot item's
+/// orders are holds, and every other one is of the buyer with the hash 7.
 async fn insert_orders(session: &mut Session, items: &[i64], orders: i64) {
     let insert = format!(
         "INSERT INTO hotrow_orders
-             (item, id, buyer, buyer_hash, slot, idempotency_key, quantity, created_at, status, revision, updated_at)
-         SELECT item, id, md5(id::text), hashint8(id)::bigint * 100000 + id, 0, 'k', 1, 0, 'confirmed', 0, 0
+             (item, id, buyer, buyer_hash, slot, idempotency_key, quantity, created_at, status, expires_at, revision, updated_at)
+         SELECT item, id, md5(id::text),
+                CASE WHEN item = {HOT_ITEM} AND id % 2 = 0 THEN 7 ELSE hashint8(id)::bigint * 100000 + id END, hashint8(id)::bigint * 100000 + id,
+                'k', 1, 0, CASE WHEN item = {HOT_ITEM} THEN 'reserved' ELSE 'confirmed' END, 1, 0, 0
          FROM unnest(ARRAY{items:?}) item, generate_series(1, {orders}) id
          ORDER BY id, item"
     );

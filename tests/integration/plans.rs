@@ -19,6 +19,7 @@ async fn full_store(shop: &Shop) -> &Database {
              SELECT 1, n, CASE WHEN n > 10000 THEN 'guest' ELSE concat('b', n) END, CASE WHEN n > 10000 THEN 0 ELSE n END,
                     CASE WHEN n > 10000 THEN (n - 10001) * 65536 ELSE 0 END, 'k', 1, 0, 'reserved', n, 0, 0 FROM {numbers}"
         ),
+        format!("INSERT INTO hotrow_details (item) SELECT n FROM {numbers}"),
         format!("INSERT INTO hotrow_ledger SELECT 2, n, 0, 0, 0, 0, '[]', '[]' FROM {numbers}"),
         format!("INSERT INTO hotrow_standings SELECT 1, CASE WHEN n = 1 THEN 'guest' ELSE concat('b', n) END, 1, 0 FROM {numbers}"),
     ];
@@ -30,8 +31,8 @@ async fn full_store(shop: &Shop) -> &Database {
 
 /// The statements that requests and sweeps run, with their parameters written in.
 fn statements(dialect: &str) -> Vec<String> {
-    let cases: [(&str, &[&str]); 8] = [
-        ("read", &[r#"'[[0,"i1",1]]'"#, r#"'[[0,"i1",7,65536],[0,"i1",0,655360]]'"#, r#"'[[0,"i1",7]]'"#]),
+    let cases: [(&str, &[&str]); 14] = [
+        ("read", &[r#"'[[0,"i1",1]]'"#, r#"'[[0,"i1",[[7,65536],[0,655360]]]]'"#, r#"'[[0,"i1",[[7]]]]'"#]),
         (
             "commit",
             &[
@@ -48,10 +49,16 @@ fn statements(dialect: &str) -> Vec<String> {
             ],
         ),
         ("transition", &["'[[1]]'", "'active'", "0", "NULL", "'active'", "0", "NULL", "NULL", "NULL"]),
-        ("orders", &["1", "15000", "NULL", "10"]),
-        ("orders_of_buyer", &["1", "0", "NULL", "10", "'b9000'", "9000"]),
+        ("orders", &["1", "15000", "10"]),
+        ("matching_orders", &["1", "15000", "15050", "'refunded'", "'guest'", "10"]),
+        ("orders_of_buyer", &["1", "0", "10"]),
+        ("buyer_hashes", &["1", "15000", "10"]),
+        ("orders_of_items", &["0", "5", "10"]),
+        ("strays", &["15000", "10"]),
+        ("try_lock", &["'[[1],[9000]]'"]),
+        ("copied_items", &["10"]),
         ("ledger", &["2", "15000", "15010"]),
-        ("due_holds", &["15010", "15000", "0", "10"]),
+        ("due_holds", &["20000", "15000", "0", "NULL", "'[[2]]'", "10"]),
         ("moving_items", &["10"]),
     ];
     cases.map(|(name, params)| statement(dialect, name, params)).into()
@@ -122,7 +129,7 @@ async fn postgres_plans_stay_index_lookups_as_the_tables_grow() {
                  ARRAY[i.number], '{{}}', '{{}}', '{{0}}', '{{confirmed}}', '{{}}',
                  '{{1}}', '{{-{n}}}', '{{-{n}}}', '{{shared{n}}}', '{{k}}', '{{}}', '{{}}', '{{}}',
                  '{{}}', '{{}}', '{{}}', '{{}}', '{{}}', '{{}}', '{{}}', '[]', '[]', '[]') WHERE i.id = 'a';
-             SELECT count(*) FROM hotrow_read('{{1}}', '{{a}}', '{{1}}', '{{1}}', '{{a}}', '{{7}}', ARRAY[{n} * 65536], '{{1}}', '{{a}}', '{{{n}}}')"
+             SELECT count(*) FROM hotrow_read('{{1}}', '{{a}}', '{{1}}', '{{1}}', '{{a}}', '{{1}}', '{{7}}', ARRAY[{n} * 65536], '{{1}}', '{{a}}', '{{1}}', '{{{n}}}')"
         )
     };
     let insert = |rows: &str| {

@@ -6,8 +6,8 @@ use hotrow::domain::*;
 use hotrow::instance::IdLease;
 use hotrow::queue::OrderIds;
 use hotrow::store::{
-    COMMIT_WINDOW, CommitOptions, Committed, Contention, DueHold, InstanceReport, Store, StoreError, Stores, Wanted,
-    audit_item, create_items, declared_tables,
+    Auditor, COMMIT_WINDOW, CommitOptions, Committed, Contention, DueHold, DueHoldQuery, InstanceReport, Store,
+    StoreError, Stores, Wanted, create_items, declared_tables,
 };
 
 use crate::support::{Engine, Shop, eventually, on_every_engine};
@@ -123,7 +123,7 @@ impl Bench {
     /// Both coalesced and in a transaction of its own, the batch fails and leaves no trace.
     async fn assert_conflict(&self, item: &ItemId, batch: &Arc<Batch>, guard: &str) {
         let rows = async || {
-            let orders = self.store().orders().page(batch.item, &Default::default(), OrderId(0), 99).await.unwrap();
+            let orders = self.store().orders().page(batch.item, OrderId(0), 99).await.unwrap();
             let adjustments = self.store().adjustments().page(batch.item, None).await.unwrap();
             (
                 self.read(item, &[]).await.item,
@@ -333,7 +333,8 @@ async fn only_a_true_repeat_is_skipped(engine: Engine) {
     ] {
         assert_eq!(race(ours, &theirs).await.0, Err(StoreError::Conflict), "{what}");
     }
-    assert_eq!(audit_item(&bench.stores, &item).await, Ok(Some(vec![])));
+    let mut auditor = Auditor::new(&bench.stores, |_| ());
+    assert_eq!((auditor.check_item(&item).await, auditor.findings), (Ok(true), vec![]));
 }
 
 async fn a_follower_commits_only_after_its_leader(engine: Engine) {
@@ -408,10 +409,23 @@ async fn only_due_holds_are_found(engine: Engine) {
     let placed = bench.apply(&item, &["ann", "bob", "cat"].map(|buyer| buy(buyer, "1", 1))).await.placed.clone();
     bench.apply(&item, &[change(&placed[1], Action::Cancel)]).await;
     let due = placed[0].expires_at.unwrap();
-    let holds = [0, 2].map(|n| DueHold { expires_at: due, order: placed[n].id, item: Some(item.clone()) });
-    assert_eq!(bench.store().orders().due(Timestamp(due.0 - 1), &DueHold::default()).await.unwrap(), []);
-    assert_eq!(bench.store().orders().due(due, &DueHold::default()).await.unwrap(), holds);
-    assert_eq!(bench.store().orders().due(due, &holds[0]).await.unwrap(), holds[1..]);
+    let number = bench.store().read(&item, &Wanted::item()).await.unwrap().unwrap().item.number;
+    let other = ItemNumber(number.0 / 10);
+    let holds = [0, 2].map(|n| DueHold { expires_at: due, order: placed[n].id, item: number });
+    let all = DueHoldQuery { after: Default::default(), through: due, only: None, except: vec![], limit: 9 };
+    let cases = [
+        (all.clone(), &holds[..]),
+        (DueHoldQuery { through: Timestamp(due.0 - 1), ..all.clone() }, &[]),
+        (DueHoldQuery { after: (due, holds[0].order), ..all.clone() }, &holds[1..]),
+        (DueHoldQuery { limit: 1, ..all.clone() }, &holds[..1]),
+        (DueHoldQuery { only: Some(number), ..all.clone() }, &holds),
+        (DueHoldQuery { only: Some(other), ..all.clone() }, &[]),
+        (DueHoldQuery { except: vec![other], ..all.clone() }, &holds),
+        (DueHoldQuery { except: vec![other, number], ..all.clone() }, &[]),
+    ];
+    for (query, expected) in cases {
+        assert_eq!(bench.store().holds().due(&query).await.unwrap(), expected, "{query:?}");
+    }
 }
 
 async fn worker_numbers_are_never_shared(engine: Engine) {

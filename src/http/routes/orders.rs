@@ -7,7 +7,7 @@ use hyper::header::{HeaderValue, LOCATION, RETRY_AFTER};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::domain::{Buyer, Caller, ItemId, Key, Note, OrderId, Purchase, Quantity, Refusal, Status};
+use crate::domain::{Buyer, Caller, Item, ItemId, Key, Note, OrderId, Purchase, Quantity, Refusal, Status};
 use crate::http::server::Response;
 use crate::http::wire::input;
 use crate::http::wire::order::{OrderView, default_quantity};
@@ -15,7 +15,7 @@ use crate::http::wire::output::{self, List};
 use crate::http::wire::path::location;
 use crate::http::wire::problem::{Code, Problem};
 use crate::http::{Api, ApiRequest, Result};
-use crate::store::{OrderFilter, Wanted};
+use crate::store::{OrderFilter, OrderPage, Store, Wanted};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -118,7 +118,7 @@ struct OrderQuery {
 /// List an item's orders
 ///
 /// By id, which is nearly but not exactly the order of commit. To follow a sale, read its events.
-/// A buyer token lists only its own.
+/// A buyer token lists only its own. With a filter, a page may be short or empty: the list ends where `next` is null.
 #[utoipa::path(get, path = "/v1/items/{item}/orders", operation_id = "list_orders",
     params(("item" = ItemId, Path), OrderQuery),
     responses((status = 200, description = "A page of orders", body = inline(List<OrderView>))))]
@@ -130,26 +130,25 @@ pub async fn list(api: &Api, item: ItemId, by: Option<Buyer>, request: ApiReques
         None => OrderId::default(),
     };
     let hasher = api.stores.hasher();
-    let (owned, orders): (_, Vec<_>) = match (acting_for(buyer, by.clone())?, key) {
+    let buyer = acting_for(buyer, by.clone())?.map(|buyer| (buyer.clone(), hasher.hash(buyer.as_str())));
+    let filter = &OrderFilter { buyer, status };
+    let (owned, page) = match (&filter.buyer, key) {
         (None, Some(_)) => return Err(Problem::invalid("key", "needs `buyer`, since keys are a buyer's own")),
-        (Some(buyer), Some(key)) => {
-            let wanted = Arc::new(Wanted { slots: vec![hasher.key_range(&buyer, &key)], ..Wanted::default() });
+        (Some((buyer, _)), Some(key)) => {
+            let wanted = Arc::new(Wanted { slots: vec![hasher.key_range(buyer, &key)], ..Wanted::default() });
             let mut owned = api.found(&item, api.stores.read(&item, &wanted).await)?;
             let mut orders = std::mem::take(&mut owned.snapshot.in_slots);
-            orders.retain(|order| order.buyer == buyer && order.key == key);
-            orders.retain(|order| order.id > after && status.is_none_or(|status| status == order.status));
-            (owned, orders.into_iter().map(Arc::unwrap_or_clone).collect())
+            orders.retain(|order| order.key == key && order.id > after && filter.admits(order));
+            (owned, OrderPage { orders: orders.into_iter().map(Arc::unwrap_or_clone).collect(), next_after: None })
         }
-        (buyer, None) => {
-            let buyer = buyer.map(|buyer| (buyer.clone(), hasher.hash(buyer.as_str())));
-            let filter = &OrderFilter { buyer, status };
-            let page = api.stores.page(&item, |store, item| async move {
-                store.orders().page(item.number, filter, after, limit + 1).await
-            });
-            api.found(&item, page.await)?
+        (_, None) => {
+            let list = |store: Arc<Store>, item: Item| async move {
+                store.orders().list(item.number, filter, after, limit).await
+            };
+            api.found(&item, api.stores.page(&item, list).await)?
         }
     };
     owned.snapshot.item.check_visible_to(by.as_ref())?;
-    let views = orders.iter().map(|order| OrderView::new(&item, order)).collect();
-    Ok(output::json(StatusCode::OK, &List::page(views, limit, |order| order.id.to_string())))
+    let data = page.orders.iter().map(|order| OrderView::new(&item, order)).collect();
+    Ok(output::json(StatusCode::OK, &List { data, next: page.next_after.map(|id| id.to_string()) }))
 }

@@ -69,7 +69,7 @@ struct Load {
 struct StoreHealth<'a> {
     name: &'a StoreName,
     engine: String,
-    /// False if any instance cannot reach it.
+    /// False if any instance cannot reach it, or finds it out of space.
     up: bool,
 }
 
@@ -144,5 +144,5 @@ fn busiest(hottest: Vec<Heat>, idle: Vec<ItemId>) -> Vec<(ItemId, Load)> {
 
 fn health<'a>(store: &'a Store, reports: &[&InstanceReport]) -> StoreHealth<'a> {
     let down_elsewhere = reports.iter().any(|report| report.stores_down.contains(store.name()));
-    StoreHealth { name: store.name(), engine: store.dialect().to_string(), up: store.is_healthy() && !down_elsewhere }
+    StoreHealth { name: store.name(), engine: store.dialect().to_string(), up: store.is_up() && !down_elsewhere }
 }

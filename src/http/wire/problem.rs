@@ -42,6 +42,7 @@ pub enum Code {
     TooLarge,
     KeyReused,
     RateLimited,
+    DataDamaged,
     Overloaded,
     Unavailable,
     OutcomeUnknown,
@@ -71,6 +72,7 @@ impl Code {
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::KeyReused => StatusCode::UNPROCESSABLE_ENTITY,
             Self::RateLimited => StatusCode::TOO_MANY_REQUESTS,
+            Self::DataDamaged => StatusCode::INTERNAL_SERVER_ERROR,
             Self::Overloaded | Self::Unavailable | Self::OutcomeUnknown => StatusCode::SERVICE_UNAVAILABLE,
         }
     }
@@ -156,6 +158,7 @@ impl From<Failure> for Problem {
             Failure::Overloaded => Code::Overloaded,
             Failure::Unavailable => Code::Unavailable,
             Failure::OutcomeUnknown => Code::OutcomeUnknown,
+            Failure::Damaged => Code::DataDamaged,
         };
         Self::new(code, failure.to_string())
     }

@@ -121,12 +121,12 @@ impl Lane {
 
     /// Queues the ticket, or answers it if the lane or its store is full. With a permit, the caller starts a worker.
     pub fn admit(&self, mut ticket: Ticket) -> Option<Permit> {
-        let kind = CommandKind::of(&ticket.command) as usize;
+        let kind = CommandKind::of(&ticket.command);
         let mut state = self.state.lock();
         state.usage.requests += 1;
-        let depth = state.waiting[kind].len();
+        let depth = state.waiting[kind as usize].len();
         if depth < self.depth_max {
-            let has_priority = depth < SHALLOW || !ticket.is_purchase();
+            let has_priority = depth < SHALLOW || matches!(kind, CommandKind::Change | CommandKind::Admin);
             ticket.admission = state.capacity.admit(has_priority);
         }
         if ticket.admission.is_none() {
@@ -134,7 +134,7 @@ impl Lane {
             ticket.answer(Err(Failure::Overloaded));
             return None;
         }
-        state.waiting[kind].push_back(ticket);
+        state.waiting[kind as usize].push_back(ticket);
         if state.depth_wanted.is_some_and(|wanted| state.depth() >= wanted) {
             state.depth_wanted = None;
             self.filled.notify_one();
@@ -144,6 +144,8 @@ impl Lane {
 
     /// The next batch. If there is none, the permit is given up under the same lock that `admit` takes,
     /// so no ticket is left without a worker.
+    ///
+    /// Returning units comes before taking new orders: `limit` does not bound expiries, and purchases wait for them.
     pub fn take(&self, mut permit: Permit, limit: usize) -> Option<(Permit, Vec<Ticket>)> {
         let state = &mut *self.state.lock();
         if let Some(busy) = &mut state.busy {
@@ -159,11 +161,13 @@ impl Lane {
             state.turn = (state.turn + 1) % TURNS.len();
             for &kind in TURNS[state.turn] {
                 if let CommandKind::Expiry = kind {
-                    take_uncontested_expiries(&mut state.waiting, limit, &mut batch);
+                    take_uncontested_expiries(&mut state.waiting, &mut batch);
                     continue;
                 }
+                let has_expiries = !state.waiting[CommandKind::Expiry as usize].is_empty();
                 let waiting = &mut state.waiting[kind as usize];
                 match (kind, &mut state.busy) {
+                    (CommandKind::Purchase, _) if has_expiries => {}
                     (CommandKind::Admin, _) => batch.extend(waiting.pop_front()),
                     (CommandKind::Purchase, Some(busy)) => {
                         take_free_buyers(waiting, busy, limit, &mut permit, &mut batch)
@@ -255,10 +259,10 @@ fn take_unless(waiting: &mut VecDeque<Ticket>, limit: usize, stays: impl Fn(&Tic
 }
 
 /// A confirm that waits in this lane must not lose to an expiry because of whose turn it is.
-fn take_uncontested_expiries(waiting: &mut [VecDeque<Ticket>; 4], limit: usize, batch: &mut Vec<Ticket>) {
+fn take_uncontested_expiries(waiting: &mut [VecDeque<Ticket>; 4], batch: &mut Vec<Ticket>) {
     if !waiting[CommandKind::Expiry as usize].is_empty() {
         let contested: HashSet<_> = waiting[CommandKind::Change as usize].iter().map(Ticket::order).collect();
-        batch.extend(take_unless(&mut waiting[CommandKind::Expiry as usize], limit, |ticket| {
+        batch.extend(take_unless(&mut waiting[CommandKind::Expiry as usize], BATCH_MAX, |ticket| {
             contested.contains(&ticket.order())
         }));
     }

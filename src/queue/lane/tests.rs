@@ -81,11 +81,23 @@ fn kinds_take_turns_and_an_expiry_waits_for_its_confirm() {
     let lane = lane();
     let texts = ["buy 1", "buy 2", "expire 7", "expire 8", "confirm 7", "revise 0", "revise 0"];
     let mut permit = admit_all(&lane, &texts).remove(0);
-    let turns: [&[&str]; 5] =
-        [&["expire 8"], &["revise 0"], &["confirm 7", "buy 1", "buy 2"], &["expire 7"], &["revise 0"]];
+    let turns: [&[&str]; 6] =
+        [&["expire 8"], &["revise 0"], &["confirm 7"], &["expire 7"], &["revise 0"], &["buy 1", "buy 2"]];
     for expected in turns {
         let batch;
         (permit, batch) = lane.take(permit, BATCH_MAX).unwrap();
+        assert_batch(&batch, expected);
+    }
+}
+
+#[test]
+fn expiries_go_in_full_batches_before_any_purchase_however_slow_the_pace() {
+    let lane = lane();
+    let mut permit = admit_all(&lane, &["buy 1", "buy 2"]).remove(0);
+    admit_all(&lane, &["expire 7"; BATCH_MAX + 1]);
+    for expected in [&["expire 7"; BATCH_MAX][..], &["expire 7"], &["buy 1"]] {
+        let batch;
+        (permit, batch) = lane.take(permit, 1).unwrap();
         assert_batch(&batch, expected);
     }
 }

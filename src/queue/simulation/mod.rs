@@ -8,6 +8,8 @@
 mod auditor;
 mod checks;
 mod commands;
+mod filters;
+mod full_disk;
 mod history;
 mod panics;
 mod planted;

@@ -9,7 +9,7 @@ use crate::queue::Failure;
 use crate::store::create_items;
 use crate::store::simulated::SimulatedServer;
 
-fn purchase(buyer: &str) -> Command {
+pub fn purchase(buyer: &str) -> Command {
     let buyer = buyer.parse().unwrap();
     let key = "k".parse().unwrap();
     Command::Place(Purchase { buyer, key, quantity: Quantity::ONE, reference: None, caller: Caller::Shop })

@@ -12,7 +12,7 @@ use crate::domain::{Action, Caller, Command, Refusal, StockChange};
 use crate::queue::Failure;
 
 /// Every theme at both widths.
-pub static SAMPLE_RUNS: LazyLock<Vec<RunHistory>> = LazyLock::new(|| (0..12).map(|seed| run(seed, "")).collect());
+pub static SAMPLE_RUNS: LazyLock<Vec<RunHistory>> = LazyLock::new(|| (0..17).map(|seed| run(seed, "")).collect());
 
 /// What was asked and how it ended, such as `set: StockChanged`.
 pub fn describe(request: &SentRequest) -> String {

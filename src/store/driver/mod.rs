@@ -4,6 +4,7 @@ mod hosts;
 mod mysql;
 mod pool;
 mod postgres;
+mod share;
 #[cfg(test)]
 pub mod simulated;
 mod sqlite;
@@ -15,6 +16,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+pub(super) use share::PoolShare;
 pub use statement::Dialect;
 pub(super) use statement::{MYSQL_DELIMITER, SQL, Statement};
 pub(super) use value::{Cell, Column, NestedTable, Param, Reply, Row, Table};
@@ -23,6 +25,10 @@ use super::settings::BadSetting;
 use super::{Result, StoreError, StoreSettings};
 use crate::domain::StoreName;
 use crate::metrics::Metrics;
+
+/// How long the server goes on with a statement that hotrow has given up on. Without a limit, each retry
+/// on a struggling server would add one more statement to it.
+const ABANDONED_GRACE: Duration = Duration::from_secs(1);
 
 #[async_trait]
 pub(super) trait SqlRunner: Send + Sync {

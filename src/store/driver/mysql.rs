@@ -29,6 +29,9 @@ pub(super) fn open(endpoint: &Endpoint, options: PoolOptions) -> Result<Arc<dyn 
         let roots = roots.into_iter().map(|root| root.to_vec().into()).collect();
         SslOpts::default().with_root_certs(roots).with_disable_built_in_roots(true)
     });
+    let limit = options.server_timeout();
+    let session = Dialect::Mysql.file("session");
+    let session = session.replace("$1", &limit.as_secs_f64().to_string()).replace("$2", &limit.as_millis().to_string());
     let configure = |host: Opts| {
         let password = endpoint.password.clone().or(host.pass().map(Into::into));
         OptsBuilder::from_opts(host)
@@ -38,7 +41,7 @@ pub(super) fn open(endpoint: &Endpoint, options: PoolOptions) -> Result<Arc<dyn 
             .prefer_socket(false)
             .client_found_rows(true)
             .tcp_keepalive(Some(Duration::from_secs(30)))
-            .init(vec![Dialect::Mysql.file("session")])
+            .init(vec![session.clone()])
             .stmt_cache_size(64)
             .into()
     };
@@ -137,9 +140,7 @@ impl Adapter for Mysql {
             result.drop_result().await.map(|()| rows)
         };
         match attempt.await {
-            Ok(rows) => {
-                Ok(Reply { rows: rows.into_iter().collect::<Result<_>>()?, affected: connection.affected_rows() })
-            }
+            Ok(rows) => Ok(Reply { rows, affected: connection.affected_rows() }),
             Err(error @ Error::Server(_)) => {
                 // Some errors bypass a procedure's handler and leave its transaction open, such as a failed
                 // CHECK in MariaDB's multi-table UPDATE. The next START TRANSACTION would commit it.
@@ -162,18 +163,20 @@ impl Adapter for Mysql {
     }
 }
 
-fn cells(row: mysql_async::Row) -> Result<Row> {
+fn cells(row: mysql_async::Row) -> Row {
     let cell = |value| match value {
-        Value::NULL => Ok(Cell::Null),
-        Value::Int(number) => Ok(Cell::Int(number)),
+        Value::NULL => Cell::Null,
+        Value::Int(number) => Cell::Int(number),
         Value::Bytes(bytes) => Cell::utf8(&bytes),
-        other => Err(StoreError::Corrupt(format!("unexpected value {other:?}"))),
+        _ => Cell::Unreadable,
     };
-    row.unwrap().into_iter().map(cell).collect::<Result<Vec<_>>>().map(Vec::into_iter)
+    row.unwrap().into_iter().map(cell).collect::<Vec<_>>().into_iter()
 }
 
 /// Only errors that are known to precede the commit count as "nothing was written".
 fn translate(error: Error) -> StoreError {
+    const DISK_FULL: u16 = 1021;
+    const TABLE_FULL: u16 = 1114;
     const LOCK_WAIT_TIMEOUT: u16 = 1205;
     const READ_ONLY: u16 = 1290;
     const NO_PRIVILEGE_IN_VIEW: u16 = 1356;
@@ -185,6 +188,7 @@ fn translate(error: Error) -> StoreError {
         // Class 40 is a deadlock, which is also how Galera reports a failed certification.
         (CHECK_VIOLATED, _) | (_, "HR" | "23" | "40") => StoreError::Conflict,
         (LOCK_WAIT_TIMEOUT, _) => StoreError::Locked,
+        (DISK_FULL | TABLE_FULL, _) => StoreError::Full(message),
         (READ_ONLY, _) => StoreError::Unavailable(message),
         (STATEMENT_BINLOG_FORMAT | NO_PRIVILEGE_IN_VIEW, _) | (_, "21" | "22" | "42") => StoreError::Rejected(message),
         _ => StoreError::Unknown(message),

@@ -10,7 +10,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::Histogram;
 use strum::VariantArray;
 
-use super::{Dialect, MigrationProgress, MigrationStep, Param, Reply, SqlRunner, Statement, within};
+use super::{ABANDONED_GRACE, Dialect, MigrationProgress, MigrationStep, Param, Reply, SqlRunner, Statement, within};
 use crate::domain::StoreName;
 use crate::metrics::Metrics;
 use crate::store::settings::BadSetting;
@@ -53,6 +53,11 @@ pub(super) struct PoolOptions<'a> {
 }
 
 impl PoolOptions<'_> {
+    /// When the server is to end a statement by itself.
+    pub fn server_timeout(&self) -> Duration {
+        self.settings.timeout + ABANDONED_GRACE
+    }
+
     pub fn build<A: Adapter>(self, adapter: A, hosts: usize) -> Result<Arc<dyn SqlRunner>, BadSetting> {
         let pool = Pool::builder(adapter)
             .max_size(self.settings.pool_size.get())
@@ -84,6 +89,10 @@ struct Pooled<A: Adapter> {
 }
 
 impl<A: Adapter> Pooled<A> {
+    fn close_idle_connections(&self) {
+        drop(self.pool.retain(|_, _| false));
+    }
+
     async fn borrow(&self) -> Result<Borrowed<A>> {
         let asked = Instant::now();
         let connection = self.pool.get().await;
@@ -104,10 +113,20 @@ impl<A: Adapter> SqlRunner for Pooled<A> {
         count.inc();
         // Never a cancel request: PostgreSQL reports a commit that is cancelled while it waits for a
         // standby as a success.
-        let result = within(self.timeout, A::run(borrowed.connection(), sql, params)).await;
+        let result = within(self.timeout, async { Ok(A::run(borrowed.connection(), sql, params).await) }).await;
+        let result = match result {
+            Ok(answered) => answered,
+            Err(timed_out) => {
+                // A slow statement says nothing of the other connections, unless it only reads the clock.
+                if statement == Statement::Clock {
+                    self.close_idle_connections();
+                }
+                return Err(timed_out);
+            }
+        };
         match result {
             // What took this connection has likely taken the idle ones too.
-            Err(StoreError::Unknown(_) | StoreError::Unavailable(_)) => drop(self.pool.retain(|_, _| false)),
+            Err(StoreError::Unknown(_) | StoreError::Unavailable(_)) => self.close_idle_connections(),
             _ => borrowed.give_back(),
         }
         result

@@ -4,7 +4,6 @@
 use std::error::Error as _;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
 use deadpool::managed::{Manager, Metrics, RecycleError, RecycleResult};
 use deadpool_postgres::ClientWrapper;
@@ -21,10 +20,6 @@ use super::{Cell, Column, Dialect, Param, Reply, Row, SqlRunner, Table};
 use crate::store::error::with_causes;
 use crate::store::settings::{BadSetting, Endpoint, TLS_ADVICE};
 use crate::store::{Result, StoreError};
-
-/// How long the server goes on with a statement that hotrow has given up on. Without a limit, each
-/// retry on a struggling server would add one more backend to it. The limit never interrupts a commit.
-const ABANDONED_GRACE: Duration = Duration::from_secs(1);
 
 /// A commit that has waited for another must see what that one wrote.
 const READ_COMMITTED: &str = r"default_transaction_isolation=read\ committed";
@@ -66,7 +61,7 @@ pub(super) fn open(endpoint: &Endpoint, options: PoolOptions) -> Result<Arc<dyn 
         .with_root_certificates(authorities)
         .with_no_client_auth();
     let manager = |config| deadpool_postgres::Manager::new(config, MakeRustlsConnect::new(tls.clone()));
-    let limit = (options.settings.timeout + ABANDONED_GRACE).as_millis();
+    let limit = options.server_timeout().as_millis();
     let host = |mut config: Config| {
         config.ssl_mode(ssl_mode);
         // A standby would answer from the past.
@@ -237,6 +232,7 @@ fn translate(error: Error) -> StoreError {
     match &code.code()[..2] {
         "HR" | "23" | "40" if *code != SqlState::T_R_STATEMENT_COMPLETION_UNKNOWN => StoreError::Conflict,
         _ if *code == SqlState::LOCK_NOT_AVAILABLE => StoreError::Locked,
+        _ if *code == SqlState::DISK_FULL => StoreError::Full(message),
         "25" | "53" => StoreError::Unavailable(message),
         "08" | "40" | "57" | "58" | "XX" => StoreError::Unknown(message),
         _ => StoreError::Rejected(message),

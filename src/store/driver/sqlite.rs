@@ -8,7 +8,7 @@ use deadpool::managed::{Manager, Metrics, RecycleResult};
 use parking_lot::Mutex;
 use rusqlite::functions::FunctionFlags;
 use rusqlite::types::{Value, ValueRef};
-use rusqlite::{Connection, Error, ErrorCode, TransactionBehavior};
+use rusqlite::{Connection, Error, ErrorCode, InterruptHandle, TransactionBehavior};
 
 use super::pool::{Adapter, PoolOptions, Sql};
 use super::{Cell, Dialect, Param, Reply, SqlRunner};
@@ -62,7 +62,10 @@ impl Adapter for Sqlite {
         let connection = connection.clone();
         let sql = sql.text.clone();
         let values = values(params);
-        blocking(move || run(&mut connection.lock(), &sql, &values)).await
+        let mut running = RunningStatement(Some(connection.lock().get_interrupt_handle()));
+        let reply = blocking(move || run(&mut connection.lock(), &sql, &values)).await;
+        running.0 = None;
+        reply
     }
 
     async fn run_script(connection: &mut Self::Type, script: &str) -> Result<u64> {
@@ -77,6 +80,17 @@ impl Adapter for Sqlite {
             Ok(connection.changes())
         })
         .await
+    }
+}
+
+/// Ends a statement that has been given up on, as a server's time limit would.
+struct RunningStatement(Option<InterruptHandle>);
+
+impl Drop for RunningStatement {
+    fn drop(&mut self) {
+        if let Some(handle) = &self.0 {
+            handle.interrupt();
+        }
     }
 }
 
@@ -118,8 +132,8 @@ fn run_one(connection: &Connection, sql: &str, values: &[Value]) -> Result<Reply
         let cell = |index| match row.get_ref(index)? {
             ValueRef::Null => Ok(Cell::Null),
             ValueRef::Integer(number) => Ok(Cell::Int(number)),
-            ValueRef::Text(bytes) => Cell::utf8(bytes),
-            other => Err(StoreError::Corrupt(format!("unexpected value {other:?}"))),
+            ValueRef::Text(bytes) => Ok(Cell::utf8(bytes)),
+            _ => Ok(Cell::Unreadable),
         };
         rows.push((0..width).map(cell).collect::<Result<Vec<_>>>()?.into_iter());
     }
@@ -135,7 +149,9 @@ impl From<Error> for StoreError {
         match error.sqlite_error_code() {
             Some(ErrorCode::ConstraintViolation) => Self::Conflict,
             Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => Self::Locked,
-            Some(ErrorCode::SystemIoFailure | ErrorCode::DiskFull) => Self::Unknown(error.to_string()),
+            Some(ErrorCode::DiskFull) => Self::Full(error.to_string()),
+            Some(ErrorCode::DatabaseCorrupt) => Self::Corrupt(error.to_string()),
+            Some(ErrorCode::SystemIoFailure) => Self::Unknown(error.to_string()),
             _ => Self::Rejected(error.to_string()),
         }
     }

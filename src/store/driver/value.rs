@@ -6,8 +6,6 @@ use std::ops::Range;
 use compact_str::CompactString;
 use serde::ser::{Serialize, SerializeSeq, Serializer};
 
-use crate::store::{Result, StoreError};
-
 pub enum Param<'a> {
     Int(Option<i64>),
     Text(Option<&'a str>),
@@ -133,11 +131,13 @@ pub enum Cell {
     Null,
     Int(i64),
     Text(CompactString),
+    /// Of a type that hotrow never writes, or not UTF-8. It fails whoever decodes it, and no other row's reader.
+    Unreadable,
 }
 
 impl Cell {
-    pub fn utf8(bytes: &[u8]) -> Result<Self> {
-        CompactString::from_utf8(bytes).map(Self::Text).map_err(|error| StoreError::Corrupt(error.to_string()))
+    pub fn utf8(bytes: &[u8]) -> Self {
+        CompactString::from_utf8(bytes).map_or(Self::Unreadable, Self::Text)
     }
 }
 

@@ -9,7 +9,7 @@ pub struct Adjustments<'a>(pub(in crate::store) &'a Store);
 
 impl Adjustments<'_> {
     pub async fn by_key(&self, item: ItemNumber, key: &Key) -> Result<Option<Adjustment>> {
-        let reply = self.0.query(Statement::Adjustment, &[item.0.into(), key.as_str().into()]).await?;
+        let reply = self.0.query_for_sale(Statement::Adjustment, &[item.0.into(), key.as_str().into()]).await?;
         Ok(rows::all_of_an_item(reply)?.pop())
     }
 

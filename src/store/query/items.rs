@@ -1,11 +1,22 @@
 //! Lists of the items that have a row in a store.
 
 use super::ROWS_PER_PAGE;
-use crate::domain::{ItemId, ItemNumber, Timestamp};
+use crate::domain::{Item, ItemId, ItemNumber, Timestamp};
 use crate::store::driver::Statement;
+use crate::store::rows::{Stored, columns};
 use crate::store::{Result, Store};
 
 const MOVES_LISTED_MAX: usize = 200;
+/// The items that one statement looks at for strays.
+const STRAY_WINDOW: usize = 20_000;
+const STRAYS_LISTED_MAX: usize = 20;
+
+struct StrayWindow {
+    first_stray: Option<ItemNumber>,
+    last: Option<ItemNumber>,
+}
+
+columns!(StrayWindow { first_stray, last });
 
 pub struct Items<'a>(pub(in crate::store) &'a Store);
 
@@ -35,9 +46,28 @@ impl Items<'_> {
         self.0.query(Statement::StartingItems, &[from.0.into(), until.0.into(), ROWS_PER_PAGE.into()]).await?.all()
     }
 
-    /// Those that have lost their own row, and left others behind.
+    pub async fn count(&self) -> Result<u64> {
+        Ok(self.0.query(Statement::CountItems, &[]).await?.one::<i64>()?.unsigned_abs())
+    }
+
+    /// A page of this store's rows by number. One that cannot be decoded does not fail the others.
+    pub async fn rows(&self, after: ItemNumber) -> Result<Vec<(ItemNumber, Result<Item>)>> {
+        let reply = self.0.query(Statement::ItemRows, &[after.0.into(), ROWS_PER_PAGE.into()]).await?;
+        reply.rows.into_iter().map(|mut row| Ok((ItemNumber::decode(&mut row)?, Item::decode(&mut row)))).collect()
+    }
+
+    /// Some that have lost their own row, and left others behind.
     pub async fn strays(&self) -> Result<Vec<ItemNumber>> {
-        self.0.query(Statement::Strays, &[]).await?.all()
+        let mut strays = vec![];
+        let mut after = ItemNumber(i64::MIN);
+        while strays.len() < STRAYS_LISTED_MAX {
+            let reply = self.0.query(Statement::Strays, &[after.0.into(), STRAY_WINDOW.into()]).await?;
+            let StrayWindow { first_stray, last } = reply.one()?;
+            strays.extend(first_stray);
+            let Some(next_after) = first_stray.or(last) else { break };
+            after = next_after;
+        }
+        Ok(strays)
     }
 
     async fn page_of(&self, list: Statement, after: Option<&ItemId>, limit: usize) -> Result<Vec<ItemId>> {

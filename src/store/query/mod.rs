@@ -2,6 +2,7 @@
 //! [`super::Stores::page`].
 
 mod adjustments;
+mod holds;
 mod items;
 mod ledger;
 mod orders;
@@ -9,9 +10,11 @@ mod snapshot;
 mod standings;
 
 pub use adjustments::Adjustments;
+pub(super) use holds::HotRows;
+pub use holds::{DueHold, DueHoldQuery, Holds, HotRow};
 pub use items::Items;
 pub use ledger::Ledger;
-pub use orders::{DueHold, OrderFilter, Orders};
+pub use orders::{OrderFilter, OrderPage, Orders};
 pub(super) use snapshot::SnapshotReader;
 pub use snapshot::Wanted;
 pub use standings::Standings;

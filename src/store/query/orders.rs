@@ -1,15 +1,21 @@
-//! An item's orders, and the holds that are due.
+//! An item's orders.
 
 use std::sync::Arc;
 
-use super::{ROWS_PER_PAGE, Wanted};
-use crate::domain::{Buyer, Item, ItemId, ItemNumber, Order, OrderId, Status, Timestamp};
+use super::Wanted;
+use crate::domain::{Buyer, Item, ItemNumber, Order, OrderId, Status};
 use crate::store::driver::{Param, Statement};
 use crate::store::rows::{self, columns};
 use crate::store::{Result, Store, StoreError};
 
 /// Orders to one statement of a count, so that none times out.
 const COUNT_STEP: usize = 100_000;
+/// The most orders that one page of a filtered list looks at.
+const FILTER_WINDOW: usize = 20_000;
+/// The slot index finds a buyer's orders, but not in the order of their ids. Up to this many are read and sorted.
+const BUYER_ORDERS_SORTED_MAX: usize = 1000;
+/// Ids in runs of this length, on average, are read as one range and not looked up one by one.
+const RUN_LENGTH_WORTH_A_RANGE: usize = 32;
 
 #[derive(Clone, Debug, Default)]
 pub struct OrderFilter {
@@ -18,16 +24,29 @@ pub struct OrderFilter {
     pub status: Option<Status>,
 }
 
-/// A reserved order whose time is up.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct DueHold {
-    pub expires_at: Timestamp,
-    pub order: OrderId,
-    /// `None` if this store has only a copy of the item.
-    pub item: Option<ItemId>,
+impl OrderFilter {
+    pub fn admits(&self, order: &Order) -> bool {
+        let is_buyers = self.buyer.as_ref().is_none_or(|(buyer, _)| *buyer == order.buyer);
+        is_buyers && self.status.is_none_or(|status| status == order.status)
+    }
 }
 
-columns!(DueHold { expires_at, order, item });
+/// A page of a list. It may be short, or empty, and still not be the last.
+#[derive(Default)]
+pub struct OrderPage {
+    pub orders: Vec<Order>,
+    /// Where the next page starts, if there is one.
+    pub next_after: Option<OrderId>,
+}
+
+impl OrderPage {
+    /// `orders` were read with one to spare, which tells whether there are more.
+    fn of(mut orders: Vec<Order>, limit: usize) -> Self {
+        let next_after = (orders.len() > limit).then(|| orders[limit - 1].id);
+        orders.truncate(limit);
+        Self { orders, next_after }
+    }
+}
 
 /// How many orders a page holds, and its last.
 pub(in crate::store) struct PageExtent {
@@ -48,38 +67,91 @@ columns!(BuyerHashes { last, hashes });
 pub struct Orders<'a>(pub(in crate::store) &'a Store);
 
 impl Orders<'_> {
-    pub async fn page(
+    /// In the order of their ids.
+    pub async fn page(&self, item: ItemNumber, after: OrderId, limit: usize) -> Result<Vec<Order>> {
+        rows::all_of_an_item(self.0.query(Statement::Orders, &[item.0.into(), after.0.into(), limit.into()]).await?)
+    }
+
+    /// The same for a client, whose filter may match few orders of very many.
+    pub async fn list(
         &self,
         item: ItemNumber,
         filter: &OrderFilter,
         after: OrderId,
         limit: usize,
-    ) -> Result<Vec<Order>> {
-        let mut params = vec![item.0.into(), after.0.into(), Param::Text(filter.status.map(Into::into)), limit.into()];
-        let mut statement = Statement::Orders;
-        if let Some((buyer, hash)) = &filter.buyer {
-            statement = Statement::OrdersOfBuyer;
-            params.extend([buyer.as_str().into(), (*hash).into()]);
+    ) -> Result<OrderPage> {
+        if filter.buyer.is_none() && filter.status.is_none() {
+            return Ok(OrderPage::of(self.page(item, after, limit + 1).await?, limit));
         }
-        rows::all_of_an_item(self.0.query(statement, &params).await?)
+        if let Some((_, hash)) = filter.buyer {
+            let params = [item.0.into(), hash.into(), (BUYER_ORDERS_SORTED_MAX + 1).into()];
+            let mut orders: Vec<Order> = rows::all_of_an_item(self.0.query(Statement::OrdersOfBuyer, &params).await?)?;
+            if orders.len() <= BUYER_ORDERS_SORTED_MAX {
+                orders.retain(|order| order.id > after && filter.admits(order));
+                orders.sort_unstable_by_key(|order| order.id);
+                return Ok(OrderPage::of(orders, limit));
+            }
+        }
+        self.filter_window(item, filter, after, limit).await
+    }
+
+    async fn filter_window(
+        &self,
+        item: ItemNumber,
+        filter: &OrderFilter,
+        after: OrderId,
+        limit: usize,
+    ) -> Result<OrderPage> {
+        let window = self.extent(item, after, FILTER_WINDOW).await?;
+        let Some(last) = window.last else { return Ok(OrderPage::default()) };
+        let params = [
+            item.0.into(),
+            after.0.into(),
+            last.0.into(),
+            Param::Text(filter.status.map(Into::into)),
+            Param::Text(filter.buyer.as_ref().map(|(buyer, _)| buyer.as_str())),
+            (limit + 1).into(),
+        ];
+        let matches = rows::all_of_an_item(self.0.query(Statement::MatchingOrders, &params).await?)?;
+        let mut page = OrderPage::of(matches, limit);
+        if page.next_after.is_none() && window.orders == FILTER_WINDOW as i64 {
+            page.next_after = Some(last);
+        }
+        Ok(page)
     }
 
     /// All of these orders, sorted by id. Each must have a row.
-    pub async fn by_id(&self, item: &Item, ids: Vec<OrderId>) -> Result<Vec<Arc<Order>>> {
+    pub async fn by_id(&self, item: &Item, mut ids: Vec<OrderId>) -> Result<Vec<Arc<Order>>> {
+        ids.sort_unstable();
+        ids.dedup();
+        let mut orders = self.read_as_range(item.number, &ids).await?;
+        let is_among = |orders: &[Arc<Order>], id: &OrderId| orders.binary_search_by_key(id, |order| order.id).is_ok();
+        ids.retain(|id| !is_among(&orders, id));
         if ids.is_empty() {
-            return Ok(vec![]);
+            return Ok(orders);
         }
         let wanted = Wanted::orders(ids);
-        let mut orders = self.0.read(&item.id, &wanted).await?.map(|snapshot| snapshot.orders).unwrap_or_default();
-        orders.sort_unstable_by_key(|order| order.id);
-        match wanted.orders.iter().find(|id| orders.binary_search_by_key(*id, |order| order.id).is_err()) {
+        orders.extend(self.0.read(&item.id, &wanted).await?.into_iter().flat_map(|snapshot| snapshot.orders));
+        orders.sort_by_key(|order| order.id);
+        match wanted.orders.iter().find(|id| !is_among(&orders, id)) {
             Some(id) => Err(StoreError::Corrupt(format!("order {id} has no row in the store `{}`", self.0.name))),
             None => Ok(orders),
         }
     }
 
+    /// As many of the sorted `ids` as are cheap to get that way. A busy item's batches lie side by side.
+    async fn read_as_range(&self, item: ItemNumber, ids: &[OrderId]) -> Result<Vec<Arc<Order>>> {
+        let runs = ids.chunk_by(|id, next| id.0 + 1 == next.0).count();
+        if ids.is_empty() || ids.len() < runs * RUN_LENGTH_WORTH_A_RANGE {
+            return Ok(vec![]);
+        }
+        let mut orders = self.page(item, OrderId(ids[0].0.saturating_sub(1)), ids.len()).await?;
+        orders.retain(|order| ids.binary_search(&order.id).is_ok());
+        Ok(orders.into_iter().map(Arc::new).collect())
+    }
+
     pub async fn buyer_hashes(&self, item: ItemNumber, after: OrderId, limit: usize) -> Result<BuyerHashes> {
-        self.0.query(Statement::BuyerHashes, &[item.0.into(), after.0.into(), limit.into()]).await?.one()
+        self.0.query_for_sale(Statement::BuyerHashes, &[item.0.into(), after.0.into(), limit.into()]).await?.one()
     }
 
     pub async fn count(&self, item: ItemNumber) -> Result<u64> {
@@ -97,11 +169,5 @@ impl Orders<'_> {
 
     pub(in crate::store) async fn extent(&self, item: ItemNumber, after: OrderId, limit: usize) -> Result<PageExtent> {
         self.0.query(Statement::CountOrders, &[item.0.into(), after.0.into(), limit.into()]).await?.one()
-    }
-
-    /// A page of the holds of all items, the longest overdue first.
-    pub async fn due(&self, now: Timestamp, after: &DueHold) -> Result<Vec<DueHold>> {
-        let params = [now.0.into(), after.expires_at.0.into(), after.order.0.into(), ROWS_PER_PAGE.into()];
-        self.0.query(Statement::DueHolds, &params).await?.all()
     }
 }

@@ -6,7 +6,7 @@ use compact_str::CompactString;
 
 use crate::domain::{Details, Item, ItemId, Order, OrderId, Slot, Snapshot, Standing, Timestamp};
 use crate::store::coalesce::{Coalescer, GroupStatement};
-use crate::store::driver::{NestedTable, Param, Row, SqlRunner, Statement};
+use crate::store::driver::{NestedTable, Param, PoolShare, Row, SqlRunner, Statement};
 use crate::store::rows::{self, Stored, TableBuilder, columns};
 use crate::store::{Result, StoreError, StoreSettings};
 
@@ -16,6 +16,8 @@ const COALESCED_LOOKUPS_MAX: usize = 16;
 /// What a snapshot is to hold besides the item.
 #[derive(Debug, Default)]
 pub struct Wanted {
+    /// A lane's reads never wait for those of other readers.
+    pub is_for_sale: bool,
     pub details: bool,
     /// Ranges of keys. Each brings its buyer's first range and standing too.
     pub slots: Vec<Slot>,
@@ -27,6 +29,10 @@ impl Wanted {
         Arc::default()
     }
 
+    pub fn item_for_sale() -> Arc<Self> {
+        Arc::new(Self { is_for_sale: true, ..Self::default() })
+    }
+
     pub fn details() -> Arc<Self> {
         Arc::new(Self { details: true, ..Self::default() })
     }
@@ -36,25 +42,30 @@ impl Wanted {
     }
 }
 
-pub struct SnapshotReader(Arc<Coalescer<SharedRead>>);
+pub struct SnapshotReader {
+    for_sale: Arc<Coalescer<SharedRead>>,
+    for_readers: Arc<Coalescer<SharedRead>>,
+}
 
 impl SnapshotReader {
     pub(in crate::store) fn new(database: &Arc<dyn SqlRunner>, settings: &StoreSettings) -> Self {
-        Self(Coalescer::new(SharedRead(database.clone()), settings))
+        let on_share = |parts| Coalescer::new(SharedRead(PoolShare::new(database, settings, parts)), settings);
+        Self { for_sale: on_share(1), for_readers: on_share(8) }
     }
 
     pub async fn read(&self, item: &ItemId, wanted: &Arc<Wanted>) -> Result<Option<Snapshot>> {
+        let coalescer = if wanted.is_for_sale { &self.for_sale } else { &self.for_readers };
         let request = (item.clone(), wanted.clone());
         let answer = if wanted.slots.len() + wanted.orders.len() <= COALESCED_LOOKUPS_MAX {
-            self.0.submit(request).await
+            coalescer.submit(request).await
         } else {
-            self.0.statement.run(&[request]).await.map(|mut answers| answers.swap_remove(0))
+            coalescer.statement.run(&[request]).await.map(|mut answers| answers.swap_remove(0))
         };
         answer.map_err(StoreError::of_a_read)?
     }
 }
 
-struct SharedRead(Arc<dyn SqlRunner>);
+struct SharedRead(PoolShare);
 
 impl GroupStatement for SharedRead {
     type Request = (ItemId, Arc<Wanted>);

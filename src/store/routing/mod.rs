@@ -161,7 +161,7 @@ impl Stores {
         let is_skipped = |store| skipped.as_ref().is_some_and(|skipped| Arc::ptr_eq(store, skipped));
         let asked: Vec<_> = self.all.iter().filter(|store| !is_skipped(store)).collect();
         for _ in 0..SEARCHES_MAX {
-            let mut search = Search::run(&asked, item, wanted).await;
+            let mut search = Search::run(&asked, item, wanted, known_failure.clone()).await;
             if let Some(owner) = search.take_clear_owner() {
                 self.routes.insert(item.clone(), owner.store.clone());
                 return Ok(Some(owner));
@@ -172,7 +172,7 @@ impl Stores {
             if self.finish_hand_over(&search.others).await? {
                 continue;
             }
-            if let Some(failure) = search.failure.or(known_failure.clone()) {
+            if let Some(failure) = search.failure {
                 return Err(failure);
             }
         }
@@ -200,10 +200,20 @@ impl Stores {
         item: &ItemId,
         page: impl Fn(Arc<Store>, Item) -> Page,
     ) -> Result<Option<(Owned, T)>> {
+        self.page_after_reading(item, &Wanted::item(), page).await
+    }
+
+    /// As [`Self::page`], with `wanted` in the snapshot.
+    pub async fn page_after_reading<T, Page: Future<Output = Result<T>>>(
+        &self,
+        item: &ItemId,
+        wanted: &Arc<Wanted>,
+        page: impl Fn(Arc<Store>, Item) -> Page,
+    ) -> Result<Option<(Owned, T)>> {
         for _ in 0..SEARCHES_MAX {
-            let Some(before) = self.read(item, &Wanted::item()).await? else { return Ok(None) };
+            let Some(before) = self.read(item, wanted).await? else { return Ok(None) };
             let rows = page(before.store.clone(), before.snapshot.item.clone()).await;
-            let after = before.store.read(item, &Wanted::item()).await?.map(|snapshot| snapshot.item.placement);
+            let after = before.store.read(item, wanted).await?.map(|snapshot| snapshot.item.placement);
             if after.is_some_and(|after| after.owns() && after.epoch == before.snapshot.item.placement.epoch) {
                 return Ok(Some((before, rows?)));
             }

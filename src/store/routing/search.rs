@@ -12,6 +12,9 @@ use crate::store::{Store, StoreError, Wanted};
 
 /// How long a search that has its answer waits for a healthy store to contradict it.
 const CONTRADICTION_WAIT: Duration = Duration::from_millis(100);
+/// A store that has failed may be the owner, and back in a moment. Another store that hangs must not keep
+/// the item from it.
+const AFTER_FAILURE_WAIT: Duration = Duration::from_millis(400);
 
 #[derive(Default)]
 pub(super) struct Search {
@@ -23,7 +26,8 @@ pub(super) struct Search {
 }
 
 impl Search {
-    pub async fn run(stores: &[&Arc<Store>], item: &ItemId, wanted: &Arc<Wanted>) -> Self {
+    /// `failure` is that of a store which is not asked again.
+    pub async fn run(stores: &[&Arc<Store>], item: &ItemId, wanted: &Arc<Wanted>, failure: Option<StoreError>) -> Self {
         let mut answers = FuturesUnordered::new();
         let mut healthy_pending = 0;
         for &store in stores {
@@ -32,10 +36,12 @@ impl Search {
             answers.push(async move { (store, is_healthy, store.read(item, wanted).await) });
         }
 
-        let mut search = Self::default();
+        let mut search = Self { failure, ..Self::default() };
         loop {
             let has_answer = !search.owners.is_empty() || search.normal_lacks_it;
-            let next = if !has_answer {
+            let next = if !has_answer && search.failure.is_some() {
+                tokio::time::timeout(AFTER_FAILURE_WAIT, answers.next()).await.unwrap_or(None)
+            } else if !has_answer {
                 answers.next().await
             } else if healthy_pending > 0 {
                 tokio::time::timeout(CONTRADICTION_WAIT, answers.next()).await.unwrap_or(None)

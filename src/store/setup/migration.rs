@@ -6,6 +6,9 @@ use crate::store::{Dialect, SCHEMA_VERSION};
 /// A file with this ending copies as many orders as `$1` says, and runs until none is left.
 const PAGED: &str = ".paged.sql";
 const ORDERS_PER_PAGE: i64 = 50_000;
+/// Lifts the session's limit on a statement. Each engine skips the other's comment.
+const MYSQL_BEGIN: &str =
+    "SET SESSION autocommit = 1 /*M! , max_statement_time = 0 */ /*!50708 , max_execution_time = 0 */ //\n";
 
 #[derive(Debug, thiserror::Error)]
 #[error("SQLite cannot hash the stored orders by itself; run `hotrow schema apply` instead")]
@@ -22,7 +25,9 @@ fn steps_with_pages_of(dialect: Dialect, version: i64, orders: i64) -> Vec<Migra
         Dialect::Postgres => ("BEGIN;\nSET LOCAL statement_timeout = 0;\n", format!("{record};\n\nCOMMIT;\n")),
         Dialect::Sqlite => ("BEGIN IMMEDIATE;\n", format!("{record};\n\nCOMMIT;\n")),
         // There is no transaction to roll back, so a migration that has failed says so in this variable.
-        Dialect::Mysql => ("", format!("{record} FROM DUAL WHERE @is_unfinished IS NOT TRUE{MYSQL_DELIMITER}")),
+        Dialect::Mysql => {
+            (MYSQL_BEGIN, format!("{record} FROM DUAL WHERE @is_unfinished IS NOT TRUE{MYSQL_DELIMITER}"))
+        }
     };
     let folder = SQL.get_dir(format!("{dialect}/migrations/{version:04}")).expect("every version has a folder");
     let mut files: Vec<_> = folder.files().collect();

@@ -1,11 +1,14 @@
 //! Checks one item's history against its rows. It shares no rule with the code under test.
 
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use hotrow::domain::{Counters, Event, Status};
 
-use super::history::{Ask, Evidence, OrderRow, PER_BUYER_LIMIT, ParsedReply, RESTOCK_UNITS, Record, Time};
+use super::history::{
+    Ask, Evidence, HOLD, HOLD_LAG_MAX, OrderRow, PER_BUYER_LIMIT, ParsedReply, RESTOCK_UNITS, Record, Time,
+};
 
 const EXAMPLES_MAX: usize = 5;
 
@@ -59,7 +62,30 @@ pub fn check(evidence: &Evidence) -> Findings {
         let is_within = |record: &Record| is_during(record) && record.is_sale();
         require!(findings, 7, evidence.records.iter().any(is_within), "no sale during another's fault at {span:?}");
     }
+    for lag in lags_in_calm(evidence) {
+        require!(findings, 7, lag <= HOLD_LAG_MAX, "a hold was still there {lag:?} after its deadline");
+    }
     findings
+}
+
+/// For each hold of a calm version that was left unpaid, how long it outlived its deadline.
+pub fn lags_in_calm(evidence: &Evidence) -> Vec<Duration> {
+    let mut deadlines = HashMap::default();
+    let mut lags = vec![];
+    for entry in &evidence.ledger {
+        let is_calm = evidence.calm_versions.iter().any(|versions| versions.contains(&entry.version));
+        for (event, id) in entry.orders() {
+            if event.status() == Status::Reserved && is_calm {
+                deadlines.insert(id, entry.at + HOLD);
+            } else if let Some(deadline) = deadlines.remove(&id)
+                && event.status() == Status::Expired
+            {
+                lags.push(entry.at - deadline);
+            }
+        }
+    }
+    lags.extend(deadlines.values().map(|_never_ended| Duration::MAX));
+    lags
 }
 
 fn check_counters(evidence: &Evidence, findings: &mut Findings) {

@@ -15,6 +15,7 @@ use crate::support::ADMIN_KEY;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(20);
+const PROBE_PAUSE: Duration = Duration::from_millis(50);
 const BULK_ORDERS: usize = 4;
 /// A crowd sends this many orders, each on its own connection, before it reads an answer. That saves wake-ups.
 const WAVE: usize = 32;
@@ -24,6 +25,8 @@ const REGULARS_MICROS: u64 = 100_000;
 struct Shopper<'a> {
     campaign: &'a Campaign,
     item: usize,
+    /// The one instance that it talks to, if not all.
+    slot: Option<usize>,
     random: StdRng,
     serial: u64,
     idle_sockets: Vec<TcpStream>,
@@ -36,17 +39,35 @@ type Sent = (TcpStream, Time);
 
 /// Shops for one item until the campaign closes.
 pub fn shop(campaign: &Campaign, number: u64, item: usize, is_crowd: bool) -> Vec<Record> {
-    let random = StdRng::seed_from_u64(campaign.size.seed << 16 | number);
-    let serial = (number + 1) << 32;
-    let mut shopper =
-        Shopper { campaign, item, random, serial, idle_sockets: vec![], inbox: vec![0; 8192], records: vec![] };
+    let mut shopper = Shopper::new(campaign, number, item);
     while !campaign.closed.load(Relaxed) {
         if is_crowd { shopper.order_in_wave() } else { shopper.act() }
     }
     shopper.records
 }
 
-impl Shopper<'_> {
+/// Orders a steady item at one instance, again and again, to tell when that instance sells.
+pub fn probe(campaign: &Campaign, number: u64, item: usize, slot: usize) -> Vec<Record> {
+    let mut shopper = Shopper { slot: Some(slot), ..Shopper::new(campaign, number, item) };
+    while !campaign.closed.load(Relaxed) {
+        let ask = Ask::Order { buyer: shopper.next_serial(), key: 0 };
+        let sent_at = campaign.now();
+        let sent = shopper.ask(ask);
+        if let ParsedReply::Done { .. } = shopper.await_reply(sent, &[ask], single) {
+            campaign.last_sale_sent[item][slot].store(sent_at, Relaxed);
+        }
+        std::thread::sleep(PROBE_PAUSE);
+    }
+    shopper.records
+}
+
+impl<'a> Shopper<'a> {
+    fn new(campaign: &'a Campaign, number: u64, item: usize) -> Self {
+        let random = StdRng::seed_from_u64(campaign.size.seed << 16 | number);
+        let serial = (number + 1) << 32;
+        Self { campaign, item, slot: None, random, serial, idle_sockets: vec![], inbox: vec![0; 8192], records: vec![] }
+    }
+
     fn act(&mut self) {
         let dice = self.random.random::<u32>();
         let roll = dice % 1000;
@@ -174,11 +195,7 @@ impl Shopper<'_> {
         assert_eq!(replies.len(), asks.len(), "{answer:?}");
         self.campaign.requests.fetch_add(1, Relaxed);
         for (position, &ask) in asks.iter().enumerate() {
-            let record = Record { sent, answered, ask, reply: replies[position], follows: position > 0 };
-            if record.is_sale() {
-                self.campaign.last_sale_sent[self.item].fetch_max(sent, Relaxed);
-            }
-            self.records.push(record);
+            self.records.push(Record { sent, answered, ask, reply: replies[position], follows: position > 0 });
         }
         if replies[0] != ParsedReply::Unknown {
             self.idle_sockets.push(socket);
@@ -187,7 +204,8 @@ impl Shopper<'_> {
     }
 
     fn connect(&mut self) -> Option<TcpStream> {
-        let address: SocketAddr = self.campaign.addresses.lock()[self.random.random_range(0..INSTANCES)]?;
+        let slot = self.slot.unwrap_or_else(|| self.random.random_range(0..INSTANCES));
+        let address: SocketAddr = self.campaign.addresses.lock()[slot]?;
         let socket = TcpStream::connect(address).ok()?;
         socket.set_read_timeout(Some(ANSWER_TIMEOUT)).ok()?;
         Some(socket)

@@ -10,7 +10,7 @@ use rand::seq::SliceRandom;
 use strum::{IntoStaticStr, VariantArray};
 use tokio::time::{sleep, timeout};
 
-use super::history::Time;
+use super::history::seconds;
 use super::machines::{Clock, Server};
 use super::{Campaign, INSTANCES, ITEMS, STEADY_ITEMS, STORES};
 use crate::support::{Cut, Database, Instance, LinkState, Output, Proxy, Shop, eventually};
@@ -210,27 +210,14 @@ pub async fn move_items(campaign: &Campaign, shop: &Shop, mut random: StdRng) {
         sleep(milliseconds(&mut random, 100..600)).await;
     }
     for item in (0..ITEMS.len()).filter(|item| unfinished[*item]) {
+        let began = campaign.now();
         let finish = async || {
             let Output { code, stdout, stderr } = Output::of(&mut migrator(item, targets[item])).await;
             print!("{stderr}{stdout}");
             code == Some(0)
         };
         eventually("an interrupted move is finished", finish).await;
+        println!("The interrupted move of {} took {:.1} s to finish.", ITEMS[item], seconds(campaign.now() - began));
         campaign.moves.fetch_add(1, Relaxed);
     }
-}
-
-/// Holds one fault until the other store has sold, with nothing else broken. Returns that span.
-pub async fn alone(campaign: &Campaign, site: &mut Site<'_>, fault: StoreFault) -> std::ops::Range<Time> {
-    let neighbour = 1 - site.index;
-    let mut span = 0..0;
-    let meanwhile = async {
-        // By then the broken store's requests have piled up.
-        sleep(Duration::from_millis(200)).await;
-        let from = campaign.now();
-        drop(timeout(Duration::from_secs(15), campaign.await_sale(neighbour, from)).await);
-        span = from..campaign.now();
-    };
-    site.inflict(campaign, fault, Duration::ZERO, meanwhile).await;
-    span
 }

@@ -1,16 +1,18 @@
 //! The evidence: what clients asked and were told, and what the stores hold in the end.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
 
 use hotrow::domain::{Counters, Entry, OrderId, Snapshot, Status};
-use hotrow::store::{OrderFilter, ROWS_PER_PAGE, Stores, Wanted};
+use hotrow::store::{ROWS_PER_PAGE, Stores, Wanted};
 
 /// Microseconds since the campaign began.
 pub type Time = u64;
 
 pub const PER_BUYER_LIMIT: usize = 2;
 pub const RESTOCK_UNITS: i64 = 20;
+pub const HOLD: Duration = Duration::from_secs(1);
+pub const HOLD_LAG_MAX: Duration = Duration::from_secs(2);
 
 /// An order is for one unit. Buyers and keys are numbers, so that millions of records fit in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -69,6 +71,8 @@ pub struct Evidence {
     pub records: Vec<Record>,
     /// When something else was broken and nothing of this item's was.
     pub bystander: Vec<Range<Time>>,
+    /// The holds of these versions had no fault of their own to wait for.
+    pub calm_versions: Vec<RangeInclusive<i64>>,
     pub owners: usize,
     pub first_stock: i64,
     pub counters: Counters,
@@ -95,11 +99,8 @@ impl Evidence {
                 self.ledger
                     .extend(store.ledger().range(item.number, after, after + ROWS_PER_PAGE as i64).await.unwrap());
             }
-            let everyone = OrderFilter { buyer: None, status: None };
             let mut after = OrderId::default();
-            while let page @ [.., last] =
-                &store.orders().page(item.number, &everyone, after, ROWS_PER_PAGE).await.unwrap()[..]
-            {
+            while let page @ [.., last] = &store.orders().page(item.number, after, ROWS_PER_PAGE).await.unwrap()[..] {
                 after = last.id;
                 self.orders.extend(page.iter().map(|order| OrderRow {
                     id: order.id.0,

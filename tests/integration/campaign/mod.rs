@@ -1,5 +1,6 @@
 //! A sale on several instances and two engines while everything around it fails. See `docs/reliability.md`.
 
+mod calm;
 mod checker;
 mod clients;
 mod faults;
@@ -22,7 +23,7 @@ use serde_json::json;
 
 use crate::support::{Client, Database, Engine, LinkState, Output, Proxy, Shop, eventually};
 use faults::{Fleet, Site, StoreFault};
-use history::{Evidence, PER_BUYER_LIMIT, ParsedReply, Record, Time, seconds};
+use history::{Evidence, HOLD, PER_BUYER_LIMIT, ParsedReply, Record, Time, seconds};
 use machines::{Clock, Server};
 
 const INSTANCES: usize = 3;
@@ -72,8 +73,9 @@ struct Campaign {
     closed: AtomicBool,
     requests: AtomicU64,
     moves: AtomicU64,
-    last_sale_sent: [AtomicU64; ITEMS.len()],
-    /// By kind. A store's fault has the time from its end to that store's next sale.
+    /// For each steady item, at each instance.
+    last_sale_sent: [[AtomicU64; INSTANCES]; STEADY_ITEMS],
+    /// By kind. A store's fault has the time from its end until every instance sells from it.
     faults: Mutex<BTreeMap<&'static str, Vec<Option<Time>>>>,
 }
 
@@ -100,10 +102,16 @@ impl Campaign {
             && self.faults.lock().contains_key("migrator_killed")
     }
 
-    /// Returns once an order that was sent after this time has been placed.
+    /// Returns once every instance has placed an order that was sent after this time. One that is killed
+    /// meanwhile, or is not running, does not count.
     async fn await_sale(&self, item: usize, after: Time) {
         let what = format!("{} sells again", ITEMS[item]);
-        eventually(&what, async || self.last_sale_sent[item].load(Relaxed) > after).await;
+        let running = *self.addresses.lock();
+        let has_sold = |slot: usize| {
+            let is_gone = running[slot].is_none() || self.addresses.lock()[slot] != running[slot];
+            is_gone || self.last_sale_sent[item][slot].load(Relaxed) > after
+        };
+        eventually(&what, async || (0..INSTANCES).all(has_sold)).await;
     }
 }
 
@@ -170,15 +178,25 @@ async fn sell(campaign: &Arc<Campaign>, shop: &Shop, [postgres, mariadb]: [&mut 
     }
     create_items(fleet.instances[0].as_ref().unwrap()).await;
     let closing = Closing(campaign.clone());
-    let clients: Vec<_> = (0..campaign.size.clients).map(|number| start_client(campaign.clone(), number)).collect();
+    let mut clients: Vec<_> = (0..campaign.size.clients).map(|number| start_client(campaign.clone(), number)).collect();
+    for (item, slot) in (0..STEADY_ITEMS).flat_map(|item| (0..INSTANCES).map(move |slot| (item, slot))) {
+        let campaign = campaign.clone();
+        let number = clients.len() as u64;
+        clients.push((item, std::thread::spawn(move || clients::probe(&campaign, number, item, slot))));
+    }
 
     let mut evidence: [Evidence; ITEMS.len()] = Default::default();
     let mut normal = Site { index: 0, server: postgres, proxy: &proxies[0], database: &shop.normal };
     let mut hot = Site { index: 1, server: mariadb, proxy: &proxies[1], database: &shop.hot };
     for site in [&mut normal, &mut hot] {
         campaign.await_sale(1 - site.index, 0).await;
-        for fault in [StoreFault::LinkSilent, StoreFault::HotRowLocked] {
-            evidence[1 - site.index].bystander.push(faults::alone(campaign, site, fault).await);
+        let is_elsewhere = |item: usize| item % STORES.len() != site.index;
+        let in_other_store: Vec<_> = (0..ITEMS.len()).filter(|item| is_elsewhere(*item)).collect();
+        let on_other_rows: Vec<_> = (0..ITEMS.len()).filter(|item| *item != site.index).collect();
+        for (fault, bystanders) in [(StoreFault::LinkSilent, in_other_store), (StoreFault::HotRowLocked, on_other_rows)]
+        {
+            let meanwhile = calm::watch(campaign, shop, &bystanders, &mut evidence);
+            site.inflict(campaign, fault, Duration::ZERO, meanwhile).await;
         }
     }
     tokio::join!(
@@ -188,6 +206,9 @@ async fn sell(campaign: &Arc<Campaign>, shop: &Shop, [postgres, mariadb]: [&mut 
         faults::step_instances_clock(campaign, &clock, campaign.size.random(3)),
         faults::move_items(campaign, shop, campaign.size.random(4)),
     );
+    // What the last faults left in the lanes has had its time by then.
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    calm::watch(campaign, shop, &Vec::from_iter(0..ITEMS.len()), &mut evidence).await;
 
     drop(closing);
     println!("The sale closed after {:.0} s.", seconds(campaign.now()));
@@ -223,7 +244,7 @@ async fn create_items(api: &Client) {
     for (index, id) in ITEMS.iter().enumerate() {
         let is_steady = index < STEADY_ITEMS;
         let stock = if is_steady { 1_000_000_000 } else { 20 };
-        let hold_seconds = if is_steady { None } else { Some(1) };
+        let hold_seconds = if is_steady { None } else { Some(HOLD.as_secs()) };
         let store = STORES[index % STORES.len()];
         api.create(json!({
             "id": id, "store": store, "stock": stock, "hold_seconds": hold_seconds, "per_buyer_limit": PER_BUYER_LIMIT
@@ -241,6 +262,9 @@ fn report(campaign: &Campaign, evidence: &[Evidence]) {
         let resumed = times.last().map(|last| format!("{:.2} | {last:.2} | {late}", times[times.len() / 2]));
         println!("| {} | {} | {} |", fault.replace('_', " "), all.len(), resumed.as_deref().unwrap_or("| |"));
     }
+    let lags: Vec<_> = evidence.iter().flat_map(checker::lags_in_calm).collect();
+    let longest = lags.iter().max().expect("no hold expired in a calm span");
+    println!("In the calm spans {} holds expired, the latest {longest:.2?} after its deadline.", lags.len());
     let count = |wanted: fn(ParsedReply) -> bool| {
         evidence.iter().flat_map(|item| &item.records).filter(|record| wanted(record.reply)).count()
     };

@@ -33,6 +33,7 @@ fn sound() -> Evidence {
             record(40, Ask::Cancel(102), done(102)),
         ],
         bystander: vec![5..18, 0..50],
+        calm_versions: vec![1..=1, 3..=3],
         owners: 1,
         first_stock: 2,
         counters: Counters { available: 1, reserved: 0, sold: 1 },
@@ -51,7 +52,7 @@ fn sound() -> Evidence {
 fn the_checker_finds_each_planted_fault() {
     assert_eq!(check(&sound()).0, []);
     type Plant = fn(&mut Evidence);
-    let plants: [(u8, &str, Plant); 19] = [
+    let plants: [(u8, &str, Plant); 21] = [
         (1, "more orders than units", |evidence| {
             evidence.first_stock = 1;
             evidence.counters.available = 0;
@@ -75,6 +76,10 @@ fn the_checker_finds_each_planted_fault() {
         (6, "two owners", |evidence| evidence.owners = 2),
         (6, "a write left behind in a move", |evidence| evidence.version += 1),
         (7, "a stalled bystander", |evidence| evidence.bystander.push(20..50)),
+        (7, "a hold that expires late", |evidence| {
+            evidence.ledger[2] = Entry { at: Timestamp(3_000_001), ..entry(3, OrderEvent::Expired, 102, 1) };
+        }),
+        (7, "a hold that never expires", |evidence| evidence.ledger.truncate(2)),
         (8, "overtaking", |evidence| {
             evidence.records[0] = record(10, order(2), done(102));
             evidence.records[1].ask = order(1);

@@ -181,7 +181,8 @@ impl Client {
             let data = page["data"].as_array().unwrap();
             rows.extend(data.iter().cloned());
             match page["next"].as_str() {
-                Some(next) if !data.is_empty() => after = format!("&after={next}"),
+                // At its end, a feed gives back the cursor that it was given.
+                Some(next) if after != format!("&after={next}") => after = format!("&after={next}"),
                 _ => return rows,
             }
         }

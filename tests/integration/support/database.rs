@@ -83,6 +83,10 @@ impl Database {
         self.session().await.number(sql).await
     }
 
+    pub async fn item_number(&self, id: &str) -> i64 {
+        self.number(&format!("SELECT number FROM hotrow_items WHERE id = '{id}'")).await
+    }
+
     /// Runs a script as a DBA would. On MySQL that takes the client, whose command DELIMITER is.
     pub async fn run_script(&self, script: &str) {
         if self.engine != Engine::Mysql {

@@ -18,6 +18,8 @@ pub enum Cut {
     BeforeAnswering,
     /// It closes at once, and the statement reaches the database this much later.
     Ghost(Duration),
+    /// It gets no answer, and the database never sees the statement. This one springs again and again.
+    Hang,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +36,15 @@ pub struct Proxy {
     pub url: String,
     link: watch::Sender<LinkState>,
     trap: Trap,
+    counts: Arc<Mutex<ConnectionCounts>>,
     _accepting: JoinSet<()>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ConnectionCounts {
+    /// Those that have ever hung.
+    pub hung: usize,
+    pub closed: usize,
 }
 
 type Trap = Arc<Mutex<Option<(&'static str, Cut)>>>;
@@ -48,14 +58,21 @@ impl Proxy {
         let trap = Trap::default();
         let mut accepting = JoinSet::new();
         let shared = trap.clone();
+        let counts = Arc::<Mutex<ConnectionCounts>>::default();
+        let counted = counts.clone();
         accepting.spawn(async move {
             let mut relays = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
                 while relays.try_join_next().is_some() {}
-                relays.spawn(relay(client, target.clone(), watched.clone(), shared.clone()));
+                let relayed = relay(client, target.clone(), watched.clone(), shared.clone(), counted.clone());
+                let counted = counted.clone();
+                relays.spawn(async move {
+                    relayed.await;
+                    counted.lock().closed += 1;
+                });
             }
         });
-        Self { url, link, trap, _accepting: accepting }
+        Self { url, link, trap, counts, _accepting: accepting }
     }
 
     pub fn set(&self, link: LinkState) {
@@ -67,12 +84,22 @@ impl Proxy {
         *self.trap.lock() = Some((marker, cut));
     }
 
+    pub fn counts(&self) -> ConnectionCounts {
+        *self.counts.lock()
+    }
+
     pub fn has_sprung(&self) -> bool {
         self.trap.lock().is_none()
     }
 }
 
-async fn relay(mut client: TcpStream, target: String, mut link: watch::Receiver<LinkState>, trap: Trap) -> Option<()> {
+async fn relay(
+    mut client: TcpStream,
+    target: String,
+    mut link: watch::Receiver<LinkState>,
+    trap: Trap,
+    counts: Arc<Mutex<ConnectionCounts>>,
+) -> Option<()> {
     let mut server = TcpStream::connect(target).await.ok()?;
     [&client, &server].into_iter().try_for_each(|socket| socket.set_nodelay(true)).ok()?;
     let mut up = vec![0; 1 << 16];
@@ -99,10 +126,12 @@ async fn relay(mut client: TcpStream, target: String, mut link: watch::Receiver<
             client.write_all(bytes).await.ok()?;
             continue;
         }
-        let is_marked =
-            |(marker, _): &mut (&str, Cut)| bytes.windows(marker.len()).any(|part| part == marker.as_bytes());
-        let cut = trap.lock().take_if(is_marked).map(|(_, cut)| cut);
-        match cut {
+        match spring(&trap, bytes) {
+            Some(Cut::Hang) => {
+                counts.lock().hung += 1;
+                while client.read(&mut up).await.ok()? > 0 {}
+                return None;
+            }
             None => server.write_all(bytes).await.ok()?,
             Some(Cut::BeforeSending) => return None,
             Some(Cut::BeforeAnswering) => return deliver(server, bytes).await,
@@ -113,6 +142,15 @@ async fn relay(mut client: TcpStream, target: String, mut link: watch::Receiver<
             }
         }
     }
+}
+
+fn spring(trap: &Trap, bytes: &[u8]) -> Option<Cut> {
+    let mut trap = trap.lock();
+    let (_, cut) = trap.filter(|(marker, _)| bytes.windows(marker.len()).any(|part| part == marker.as_bytes()))?;
+    if cut != Cut::Hang {
+        *trap = None;
+    }
+    Some(cut)
 }
 
 /// Sends the bytes, and stays until the server has fallen quiet.

@@ -42,19 +42,20 @@ BEGIN
             item, id, buyer_hash, slot, quantity, unit_price, created_at, expires_at, revision, updated_at, status,
             currency, buyer, idempotency_key, placed_reference
         )
-        SELECT o.item, o.id, o.buyer_hash, COALESCE(o.slot, 0), COALESCE(o.quantity, 1), o.unit_price, o.created_at,
-               o.expires_at, 0, o.created_at, o.status, o.currency, o.buyer, o.idempotency_key, o.reference
+        SELECT s.item, o.id, o.buyer_hash, COALESCE(o.slot, 0), COALESCE(o.quantity, 1), s.unit_price, s.created_at,
+               s.expires_at, 0, s.created_at, s.status, s.currency, o.buyer, o.idempotency_key, o.reference
         FROM JSON_TABLE(placed, '$[*]' COLUMNS (
             item BIGINT PATH '$[0]', unit_price BIGINT PATH '$[1]', currency VARCHAR(3) CHARACTER SET utf8mb4 PATH '$[2]',
             created_at BIGINT PATH '$[3]', status VARCHAR(16) CHARACTER SET utf8mb4 PATH '$[4]',
-            expires_at BIGINT PATH '$[5]',
-            NESTED PATH '$[6][*]' COLUMNS (
-                id BIGINT PATH '$[0]', buyer_hash BIGINT PATH '$[1]', buyer VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[2]',
-                idempotency_key VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[3]', quantity BIGINT PATH '$[4]',
-                slot BIGINT PATH '$[5]', reference VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[6]'
-            )
+            expires_at BIGINT PATH '$[5]', orders JSON PATH '$[6]'
+        )) s
+        -- With a NESTED PATH, MariaDB would read the shared values again for each order.
+        CROSS JOIN JSON_TABLE(s.orders, '$[*]' COLUMNS (
+            id BIGINT PATH '$[0]', buyer_hash BIGINT PATH '$[1]', buyer VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[2]',
+            idempotency_key VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[3]', quantity BIGINT PATH '$[4]',
+            slot BIGINT PATH '$[5]', reference VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[6]'
         )) o
-        WHERE locked_count = 0 OR NOT FIND_IN_SET(o.item, locked);
+        WHERE locked_count = 0 OR NOT FIND_IN_SET(s.item, locked);
         GET DIAGNOSTICS inserted = ROW_COUNT, warned = NUMBER;
         SELECT COALESCE(SUM(b.orders), 0) INTO sent
         FROM JSON_TABLE(batches, '$[*]' COLUMNS (item BIGINT PATH '$[0]', orders BIGINT PATH '$[9]')) b

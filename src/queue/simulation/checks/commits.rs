@@ -202,6 +202,6 @@ fn may_have_written(request: &SentRequest, state: usize) -> bool {
         Err(Failure::Overloaded | Failure::Unavailable | Failure::Refused(Refusal::NoSuchItem)) => {
             was_open && has_polled
         }
-        Err(Failure::Refused(_)) => false,
+        Err(Failure::Refused(_) | Failure::Damaged) => false,
     }
 }

@@ -38,6 +38,7 @@ pub fn check_answer(history: &RunHistory, request: &SentRequest) -> Result<(), S
                 return Err(format!("promise 4: no committed state justifies {request:?}"));
             }
         }
+        Err(Failure::Damaged) => return Err(format!("sound rows were taken for damaged: {request:?}")),
         // These two say only that nothing was written, and `commits` finds any write that belies them.
         Err(Failure::Overloaded | Failure::Unavailable) => {}
         // This one says nothing.

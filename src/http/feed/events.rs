@@ -1,0 +1,91 @@
+//! Turns a stretch of the ledger into events as clients see them.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::Cursor;
+use crate::domain::{Buyer, Delta, Entry, Event, Item, Key, Note, OrderId, Quantity, Timestamp};
+use crate::store::{self, Store};
+
+#[derive(Default, Serialize, ToSchema)]
+#[schema(as = Event)]
+pub struct EventView {
+    /// Also a cursor: pass it as `after` to resume after this event.
+    #[schema(value_type = String)]
+    pub(super) id: Cursor,
+    /// `order.reserved`, `order.extended`, `order.confirmed`, `order.cancelled`, `order.expired`,
+    /// `order.refunded`, `stock.adjusted` or `item.updated`.
+    r#type: &'static str,
+    at: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    order_id: Option<OrderId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    buyer: Option<Buyer>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    quantity: Option<Quantity>,
+    /// The order's reference as it is now or, if others follow the item too, as it was up to a second ago.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reference: Option<Note>,
+    /// The adjustment's idempotency key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key: Option<Key>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    delta: Option<Delta>,
+}
+
+/// `None` if the cursor is no place in this ledger.
+pub(super) async fn read(
+    store: Arc<Store>,
+    item: Item,
+    after: Cursor,
+    limit: usize,
+) -> store::Result<Option<Vec<EventView>>> {
+    // The page starts with the cursor's own entry, which may have events left.
+    let before_cursor = (after.version - 1).max(0);
+    let entries = store.ledger().page(item.number, before_cursor, item.version, after.events + limit).await?;
+    let cursor_is_valid = if after.version == 0 {
+        after.events == 0
+    } else {
+        entries.first().is_some_and(|entry| entry.at == after.at && after.events <= entry.event_count())
+    };
+    if !cursor_is_valid {
+        return Ok(None);
+    }
+    let mut events: Vec<_> = entries.iter().flat_map(views_of_entry).skip(after.events).take(limit).collect();
+
+    // The ledger holds only the orders' ids.
+    let orders = store.orders().by_id(&item, events.iter().filter_map(|event| event.order_id).collect()).await?;
+    for event in &mut events {
+        let Some(id) = event.order_id else { continue };
+        let position = orders.binary_search_by_key(&id, |order| order.id).expect("`by_id` finds every order or fails");
+        let order = &orders[position];
+        event.buyer = Some(order.buyer.clone());
+        event.quantity = Some(order.quantity);
+        event.reference = order.reference().cloned();
+    }
+    Ok(Some(events))
+}
+
+fn views_of_entry(entry: &Entry) -> impl Iterator<Item = EventView> {
+    let views = entry.events.iter().flat_map(|event| views_of_event(event, entry.at));
+    views.zip(1..).map(|(view, events)| {
+        let cursor = Cursor { version: entry.version, events, at: entry.at };
+        EventView { id: cursor, ..view }
+    })
+}
+
+/// One view for an event of the item itself, or one for each order that the event names.
+fn views_of_event(event: &Event, at: Timestamp) -> impl Iterator<Item = EventView> {
+    let view = move |r#type| EventView { r#type, at, ..EventView::default() };
+    let of_item = match event {
+        Event::Orders(..) => None,
+        Event::Adjusted { key, delta } => {
+            Some(EventView { key: Some(key.clone()), delta: Some(*delta), ..view("stock.adjusted") })
+        }
+        Event::Revised { .. } => Some(view("item.updated")),
+    };
+    let of_orders = event.orders().map(move |(what, id)| EventView { order_id: Some(id), ..view(what.into()) });
+    of_item.into_iter().chain(of_orders)
+}

@@ -1,0 +1,211 @@
+//! What the followers of one item share: reads of the ledger, encoded events, and a bounded part of the time.
+//!
+//! An item has a [`Feed`] only while a request is using it. So a lone client always reads the store, and a
+//! crowd reads it about as often as one client would.
+
+mod cursor;
+mod events;
+mod segment;
+
+use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Unbounded};
+use std::ops::{Deref, Range};
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tokio::sync::MutexGuard;
+use tokio::time::{Instant, sleep_until};
+
+pub use cursor::Cursor;
+pub use events::EventView;
+
+use crate::domain::ItemId;
+use crate::store::{Result, StoreError, Stores, Wanted};
+use segment::Segment;
+
+/// Another instance may write the next event, so the only way to learn of it is to look.
+pub const POLL_EVERY: Duration = Duration::from_millis(100);
+/// An event shows its order's reference, which a confirm can change.
+const SEGMENT_LIFETIME: Duration = Duration::from_secs(1);
+/// With other followers about, a read brings this many events, whatever its own request's limit.
+const SHARED_READ_EVENTS: usize = 1000;
+
+/// An item's followers take turns, and each page books time by these prices. That bounds the work for one
+/// item at a million events sent in a second, or a tenth as many read, so that the sale keeps its CPU.
+const PRICE_OF_A_PAGE: Duration = Duration::from_micros(100);
+const PRICE_OF_AN_EVENT_SENT: Duration = Duration::from_nanos(900);
+const PRICE_OF_A_READ: Duration = Duration::from_millis(2);
+const PRICE_OF_AN_EVENT_READ: Duration = Duration::from_micros(5);
+/// This much can be booked before anybody waits.
+const BURST: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+pub struct Feeds(Mutex<HashMap<ItemId, Arc<Feed>>>);
+
+impl Feeds {
+    pub fn join(&self, item: &ItemId) -> Follower<'_> {
+        let feed = self.0.lock().entry(item.clone()).or_insert_with(|| Feed::new(item.clone())).clone();
+        Follower { feeds: self, feed: Some(feed) }
+    }
+}
+
+/// One request's use of a feed.
+pub struct Follower<'a> {
+    feeds: &'a Feeds,
+    feed: Option<Arc<Feed>>,
+}
+
+impl Deref for Follower<'_> {
+    type Target = Arc<Feed>;
+
+    fn deref(&self) -> &Arc<Feed> {
+        self.feed.as_ref().expect("it holds its feed until it is dropped")
+    }
+}
+
+impl Drop for Follower<'_> {
+    fn drop(&mut self) {
+        let mut feeds = self.feeds.0.lock();
+        if let Some(feed) = self.feed.take()
+            && Arc::strong_count(&feed) == 2
+        {
+            feeds.remove(&feed.item);
+        }
+    }
+}
+
+pub struct Feed {
+    item: ItemId,
+    /// Held during a read, so that those behind it find its result.
+    state: tokio::sync::Mutex<FeedState>,
+}
+
+struct FeedState {
+    /// By their last cursors.
+    segments: BTreeMap<Cursor, Segment>,
+    end: Option<FeedEnd>,
+    /// The item's version, and when its read began.
+    version: Option<(i64, Instant)>,
+    /// A read that failed, and when. Those who waited for it share that too.
+    failure: Option<(StoreError, Instant)>,
+    booked_until: Instant,
+}
+
+/// No event followed `cursor` when the item was at `version`.
+#[derive(Clone, Copy)]
+struct FeedEnd {
+    cursor: Cursor,
+    version: i64,
+    read_at: Instant,
+}
+
+pub enum FeedPage {
+    /// The JSON of a list.
+    Events(Vec<u8>),
+    /// No event followed the cursor when the item was at this version.
+    Empty { version: i64 },
+    /// The cursor is no place in the ledger, which is at this version.
+    LostCursor { version: i64 },
+}
+
+impl Feed {
+    fn new(item: ItemId) -> Arc<Self> {
+        let state = FeedState {
+            segments: BTreeMap::new(),
+            end: None,
+            version: None,
+            failure: None,
+            booked_until: Instant::now() - BURST,
+        };
+        Arc::new(Self { item, state: state.into() })
+    }
+
+    /// A page with fewer than `limit` events has all that were committed before `complete_as_of`.
+    /// `None` if there is no such item.
+    pub async fn page(
+        self: &Arc<Self>,
+        stores: &Stores,
+        after: Cursor,
+        limit: usize,
+        complete_as_of: Instant,
+    ) -> Result<Option<FeedPage>> {
+        let mut state = self.take_turn().await?;
+        if state.booked_until > Instant::now() {
+            sleep_until(state.booked_until).await;
+        }
+
+        let mut json = br#"{"data":["#.to_vec();
+        let mut next = after;
+        let mut count = 0;
+        while count < limit {
+            if let Some((segment, events)) = state.events_after(next, limit - count) {
+                count += events.len();
+                next = segment.copy_to(events, &mut json);
+                continue;
+            }
+            match state.end.filter(|end| end.cursor == next && end.read_at >= complete_as_of) {
+                Some(end) if count == 0 => return Ok(Some(FeedPage::Empty { version: end.version })),
+                Some(_) => break,
+                None => {}
+            }
+            let is_shared = Arc::strong_count(self) > 2;
+            let wanted = if is_shared { SHARED_READ_EVENTS } else { limit - count };
+            let read_at = Instant::now();
+            let read = stores.page(&self.item, |store, item| events::read(store, item, next, wanted)).await;
+            let Some((owned, events)) = state.note(read)? else { return Ok(None) };
+            let version = owned.snapshot.item.version;
+            let Some(events) = events else { return Ok(Some(FeedPage::LostCursor { version })) };
+            let last = events.last().map_or(next, |event| event.id);
+            if events.len() < wanted {
+                state.end = Some(FeedEnd { cursor: last, version, read_at });
+            }
+            if !events.is_empty() {
+                state.segments.insert(last, Segment::new(next, &events, read_at));
+            }
+            state.book(PRICE_OF_A_READ + PRICE_OF_AN_EVENT_READ * events.len() as u32);
+        }
+        state.book(PRICE_OF_A_PAGE + PRICE_OF_AN_EVENT_SENT * count as u32);
+        json.pop();
+        json.extend(format!(r#"],"next":"{next}"}}"#).bytes());
+        Ok(Some(FeedPage::Events(json)))
+    }
+
+    /// The item's version up to [`POLL_EVERY`] ago, and when that was. `None` if there is no such item.
+    pub async fn version(&self, stores: &Stores) -> Result<Option<(i64, Instant)>> {
+        let mut state = self.take_turn().await?;
+        if state.version.is_none_or(|(_, read_at)| read_at.elapsed() >= POLL_EVERY) {
+            let read_at = Instant::now();
+            let owned = stores.read(&self.item, &Wanted::item()).await;
+            state.version = state.note(owned)?.map(|owned| (owned.snapshot.item.version, read_at));
+        }
+        Ok(state.version)
+    }
+
+    async fn take_turn(&self) -> Result<MutexGuard<'_, FeedState>> {
+        let arrived = Instant::now();
+        let mut state = self.state.lock().await;
+        state.segments.retain(|_, segment| segment.read_at.elapsed() < SEGMENT_LIFETIME);
+        match &state.failure {
+            Some((error, failed_at)) if *failed_at > arrived => Err(error.clone()),
+            _ => Ok(state),
+        }
+    }
+}
+
+impl FeedState {
+    /// The segment that has the next event, with the positions of up to `limit` in it.
+    fn events_after(&self, cursor: Cursor, limit: usize) -> Option<(&Segment, Range<usize>)> {
+        let mut later = self.segments.range((Excluded(cursor), Unbounded)).map(|(_, segment)| segment);
+        later.find_map(|segment| Some((segment, segment.events_after(cursor, limit)?)))
+    }
+
+    fn note<T>(&mut self, read: Result<T>) -> Result<T> {
+        read.inspect_err(|error| self.failure = Some((error.clone(), Instant::now())))
+    }
+
+    fn book(&mut self, price: Duration) {
+        self.booked_until = self.booked_until.max(Instant::now() - BURST) + price;
+    }
+}
