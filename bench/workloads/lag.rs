@@ -67,5 +67,5 @@ pub fn storm_in_a_move(trial: &Trial) -> Result<Sample> {
     sample.set(Figure::SlowedSale, u8::from(moved.slowed_sale).into());
     sample.set(Figure::ExpiryLagSeconds, longest_lag(trial, &items)?);
     all.merge(during);
-    trial.reconcile(sample, &items, all)
+    trial.reconcile(sample, &ItemSet { store: Some("hot".into()), ..items }, all)
 }

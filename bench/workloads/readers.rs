@@ -65,7 +65,8 @@ pub fn followers(trial: &Trial, followers: u64) -> Result<Sample> {
     let mut generator = trial.connect()?;
     let readers = Readers::of(api, format!("/v1/items/{}/events?limit=1000&wait=1", items.id(0)));
     let (sample, all) = readers.read_during(trial.scaled(followers), || {
-        let mut all = trial.run("warming up", &mut generator, &orders, trial.warm_up_pace())?;
+        // As long as the trial, so that every follower has had a full page and has its buffers.
+        let mut all = trial.run("warming up", &mut generator, &orders, trial.pace())?;
         let bytes = readers.bytes.load(Relaxed);
         let reads = api.statement_count("ledger")?;
         let measured = trial.run("measuring", &mut generator, &orders, trial.pace())?;

@@ -1,5 +1,6 @@
--- A page of the holds that are due at $1, after the hold ($2, $3): of the item $4 or, if that is NULL, of all
--- but the items in $5. Reads the index of holds only.
+-- The holds after the hold ($1, $2) through the hold ($3, $4): of the item $5 or, if that is NULL, of all but the
+-- items in $6. Reads the index of holds only.
 SELECT expires_at, id, item FROM hotrow_holds
-WHERE expires_at <= $1 AND (expires_at, id) > ($2, $3) AND coalesce(item = $4, item <> ALL ($5))
-ORDER BY expires_at, id LIMIT $6
+WHERE (expires_at, id) > ($1, $2) AND (expires_at, id) <= ($3, $4)
+  AND coalesce(item = $5, item <> ALL ($6))
+ORDER BY expires_at, id LIMIT $7

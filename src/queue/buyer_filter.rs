@@ -69,6 +69,8 @@ pub(super) struct FilterProgress {
     state: Option<ItemState>,
     refusals: usize,
     partial: Option<BuyerFilter>,
+    /// Whether a worker has taken `partial` to add a page.
+    is_loading: bool,
     pub complete: Option<Arc<BuyerFilter>>,
 }
 
@@ -87,7 +89,7 @@ impl FilterProgress {
     /// Pages grow with the refusals so far, so an item that changes often wastes little on filters.
     fn next_page_size(&self) -> Option<usize> {
         let size = PAGE_MAX.min(self.refusals / 2);
-        (self.complete.is_none() && size >= PAGE_MIN).then_some(size)
+        (self.complete.is_none() && !self.is_loading && size >= PAGE_MIN).then_some(size)
     }
 }
 
@@ -96,6 +98,7 @@ pub(super) async fn load_page(lane: &Lane) {
     let (store, mut filter, size) = {
         let mut cache = lane.cache.lock();
         let Some(size) = cache.filter.next_page_size() else { return };
+        cache.filter.is_loading = true;
         let partial = cache.filter.partial.take();
         let Some((store, item)) = cache.store_and_item() else { return };
         (store.clone(), partial.unwrap_or_else(|| BuyerFilter::empty(item)), size)
@@ -115,6 +118,7 @@ pub(super) async fn load_page(lane: &Lane) {
     if progress.state != Some(filter.state) {
         return;
     }
+    progress.is_loading = false;
     if hashes.len() < size {
         progress.complete = Some(Arc::new(filter));
     } else {

@@ -3,23 +3,39 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use tokio::sync::Semaphore;
+
+/// After an outage many items have a backlog of due holds. All at once, they would take the whole pool.
+const LARGE_EXPIRY_BATCHES_MAX: usize = 4;
+
+/// Requests and expiries each have their own room, so neither can shut the other out.
 pub(super) struct Capacity {
+    pub requests: Arc<Room>,
+    pub expiries: Arc<Room>,
+    pub large_expiry_batches: Arc<Semaphore>,
+}
+
+impl Capacity {
+    pub fn new(tickets: usize) -> Arc<Self> {
+        let room = || Arc::new(Room { used: AtomicUsize::new(0), total: tickets });
+        let large_expiry_batches = Arc::new(Semaphore::new(LARGE_EXPIRY_BATCHES_MAX));
+        Arc::new(Self { requests: room(), expiries: room(), large_expiry_batches })
+    }
+
+    pub fn used(&self) -> usize {
+        self.requests.used.load(Relaxed) + self.expiries.used.load(Relaxed)
+    }
+}
+
+pub(super) struct Room {
     used: AtomicUsize,
     total: usize,
 }
 
-/// One ticket's part of a capacity, given back when it is dropped.
-pub(super) struct Admission(Arc<Capacity>);
+/// One ticket's part of a room, given back when it is dropped.
+pub(super) struct Admission(Arc<Room>);
 
-impl Capacity {
-    pub fn new(total: usize) -> Arc<Self> {
-        Arc::new(Self { used: AtomicUsize::new(0), total })
-    }
-
-    pub fn used(&self) -> usize {
-        self.used.load(Relaxed)
-    }
-
+impl Room {
     /// The last quarter is kept for tickets with priority.
     pub fn admit(self: &Arc<Self>, has_priority: bool) -> Option<Admission> {
         let limit = if has_priority { self.total } else { self.total - self.total / 4 };

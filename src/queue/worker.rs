@@ -23,13 +23,16 @@ pub(super) async fn work(queue: Arc<Queue>, lane: Arc<Lane>, permit: Permit) {
     let mut next = lane.take(permit, BATCH_MAX);
     let mut pace_keeper = PaceKeeper::default();
     while let Some((permit, tickets)) = next {
+        let admission = lane.admit_batch(&tickets).await;
         let started = Instant::now();
-        let mut batch_limit = BATCH_MAX;
-        match AssertUnwindSafe(run_with_retries(&queue, &lane, tickets)).catch_unwind().await {
+        let mut purchase_limit = BATCH_MAX;
+        let written = AssertUnwindSafe(run_with_retries(&queue, &lane, tickets)).catch_unwind().await;
+        drop(admission);
+        match written {
             Ok(Written { writes, pace: Some(pace) }) => {
                 let next_round = pace_keeper.after_round(writes, pace.unsigned_abs() as usize / queue.settings.width);
                 sleep_until(started + next_round.not_before).await;
-                batch_limit = next_round.batch_limit;
+                purchase_limit = next_round.purchase_limit;
             }
             Ok(Written { writes, pace: None }) => {
                 if writes == 0 {
@@ -47,7 +50,7 @@ pub(super) async fn work(queue: Arc<Queue>, lane: Arc<Lane>, permit: Permit) {
                 *lane.cache.lock() = LaneCache::default();
             }
         }
-        next = lane.take(permit, batch_limit);
+        next = lane.take(permit, purchase_limit);
     }
     queue.retire_if_crowded(lane);
 }

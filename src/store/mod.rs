@@ -39,7 +39,9 @@ pub use driver::Dialect;
 pub(crate) use driver::simulated;
 pub use error::{SetupError, StoreError};
 pub use moves::{CopyPage, PurgeCursor};
-pub use query::{DueHold, DueHoldQuery, HotRow, OrderFilter, OrderPage, ROWS_PER_PAGE, Wanted};
+pub use query::{
+    DueHold, DueHoldPage, DueHoldQuery, HoldPosition, HotRow, OrderFilter, OrderPage, ROWS_PER_PAGE, Wanted,
+};
 pub use registry::{Heat, IdSpan, InstanceReport, REPORT_EVERY, WorkerLease, system_time};
 pub use routing::{NORMAL, Owned, Stores, create_items};
 pub use rows::declared_tables;
@@ -63,6 +65,8 @@ pub struct Store {
     database: Arc<dyn SqlRunner>,
     /// Lists, feeds and reports run here. The sale has the whole pool.
     lists: PoolShare,
+    /// The pages of items with many due holds.
+    backlogs: PoolShare,
     reader: query::SnapshotReader,
     committer: commit::Committer,
     /// Whether its schema, identity and durability have been checked. Nothing runs before that.
@@ -75,12 +79,14 @@ pub struct Store {
 
 impl Store {
     fn new(name: &StoreName, database: Arc<dyn SqlRunner>, dialect: Dialect, settings: &StoreSettings) -> Self {
+        let lists = PoolShare::new(&database, settings, 4);
         Self {
             name: name.clone(),
             dialect,
             durability: settings.durability,
-            lists: PoolShare::new(&database, settings, 4),
-            reader: query::SnapshotReader::new(&database, settings),
+            backlogs: PoolShare::new(&database, settings, 8),
+            reader: query::SnapshotReader::new(&database, &lists, settings),
+            lists,
             committer: commit::Committer::new(&database, settings),
             hot_rows: query::HotRows::new(&database, settings),
             database,

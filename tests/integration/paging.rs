@@ -22,6 +22,8 @@ const OF_BUYER: &str = include_str!("../../sql/common/orders_of_buyer.sql");
 const OF_ITEMS: &str = include_str!("../../sql/postgres/orders_of_items.sql");
 const HASHES: &str = include_str!("../../sql/postgres/buyer_hashes.sql");
 const DUE: &str = include_str!("../../sql/postgres/due_holds.sql");
+const DUE_TYPES: &str = "bigint, bigint, bigint, bigint, bigint, bigint[], bigint";
+const NTH_DUE: &str = include_str!("../../sql/common/nth_due_hold.sql");
 
 /// Forms that give the same pages slowly: the portable ones, and ones that hide their values from the
 /// planner but still bound the item on both sides.
@@ -90,8 +92,9 @@ async fn postgres_pages_through_an_item_that_its_statistics_have_never_seen() {
         (OF_BUYER, "bigint, bigint, bigint", format!("{HOT_ITEM}, 7, {PAGE}")),
         (OF_ITEMS, "bigint, bigint, bigint", format!("{HOT_ITEM}, {HOT_ITEM}, {PAGE}")),
         (HASHES, "bigint, bigint, bigint", format!("{HOT_ITEM}, 0, {PAGE}")),
-        (DUE, "bigint, bigint, bigint, bigint, bigint[], bigint", format!("9, 0, 0, {HOT_ITEM}, '{{}}', {PAGE}")),
-        (DUE, "bigint, bigint, bigint, bigint, bigint[], bigint", format!("9, 1, {PAGE}, NULL, '{{1}}', {PAGE}")),
+        (DUE, DUE_TYPES, format!("0, 0, 9, 0, {HOT_ITEM}, '{{}}', {PAGE}")),
+        (DUE, DUE_TYPES, format!("1, {PAGE}, 1, {}, NULL, '{{{HOT_ITEM}}}', 9", 2 * PAGE)),
+        (NTH_DUE, "bigint, bigint, bigint, bigint", format!("1, {PAGE}, 9, {PAGE}")),
     ] {
         let cost = measure(&mut session, statement, &PageRequest { types, values }).await;
         assert!(cost.is_within_bounds() && cost.rows >= PAGE, "{cost:?} for\n{statement}");

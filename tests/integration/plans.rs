@@ -31,7 +31,7 @@ async fn full_store(shop: &Shop) -> &Database {
 
 /// The statements that requests and sweeps run, with their parameters written in.
 fn statements(dialect: &str) -> Vec<String> {
-    let cases: [(&str, &[&str]); 14] = [
+    let cases: [(&str, &[&str]); 16] = [
         ("read", &[r#"'[[0,"i1",1]]'"#, r#"'[[0,"i1",[[7,65536],[0,655360]]]]'"#, r#"'[[0,"i1",[[7]]]]'"#]),
         (
             "commit",
@@ -58,7 +58,9 @@ fn statements(dialect: &str) -> Vec<String> {
         ("try_lock", &["'[[1],[9000]]'"]),
         ("copied_items", &["10"]),
         ("ledger", &["2", "15000", "15010"]),
-        ("due_holds", &["20000", "15000", "0", "NULL", "'[[2]]'", "10"]),
+        ("due_holds", &["15000", "0", "20000", "0", "NULL", "'[[2]]'", "10"]),
+        ("due_holds", &["15000", "0", "15050", "0", "NULL", "'[[1]]'", "10"]),
+        ("nth_due_hold", &["15000", "0", "20000", "50"]),
         ("moving_items", &["10"]),
     ];
     cases.map(|(name, params)| statement(dialect, name, params)).into()

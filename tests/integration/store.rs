@@ -6,8 +6,8 @@ use hotrow::domain::*;
 use hotrow::instance::IdLease;
 use hotrow::queue::OrderIds;
 use hotrow::store::{
-    Auditor, COMMIT_WINDOW, CommitOptions, Committed, Contention, DueHold, DueHoldQuery, InstanceReport, Store,
-    StoreError, Stores, Wanted, create_items, declared_tables,
+    Auditor, COMMIT_WINDOW, CommitOptions, Committed, Contention, DueHold, DueHoldQuery, HoldPosition, InstanceReport,
+    Store, StoreError, Stores, Wanted, create_items, declared_tables,
 };
 
 use crate::support::{Engine, Shop, eventually, on_every_engine};
@@ -411,12 +411,14 @@ async fn only_due_holds_are_found(engine: Engine) {
     let due = placed[0].expires_at.unwrap();
     let number = bench.store().read(&item, &Wanted::item()).await.unwrap().unwrap().item.number;
     let other = ItemNumber(number.0 / 10);
-    let holds = [0, 2].map(|n| DueHold { expires_at: due, order: placed[n].id, item: number });
-    let all = DueHoldQuery { after: Default::default(), through: due, only: None, except: vec![], limit: 9 };
+    let holds =
+        [0, 2].map(|n| DueHold { position: HoldPosition { expires_at: due, order: placed[n].id }, item: number });
+    let after = HoldPosition { expires_at: Timestamp(0), order: OrderId(0) };
+    let all = DueHoldQuery { after, through: due, only: None, except: vec![], limit: 9 };
     let cases = [
         (all.clone(), &holds[..]),
         (DueHoldQuery { through: Timestamp(due.0 - 1), ..all.clone() }, &[]),
-        (DueHoldQuery { after: (due, holds[0].order), ..all.clone() }, &holds[1..]),
+        (DueHoldQuery { after: holds[0].position, ..all.clone() }, &holds[1..]),
         (DueHoldQuery { limit: 1, ..all.clone() }, &holds[..1]),
         (DueHoldQuery { only: Some(number), ..all.clone() }, &holds),
         (DueHoldQuery { only: Some(other), ..all.clone() }, &[]),
@@ -424,7 +426,7 @@ async fn only_due_holds_are_found(engine: Engine) {
         (DueHoldQuery { except: vec![other, number], ..all.clone() }, &[]),
     ];
     for (query, expected) in cases {
-        assert_eq!(bench.store().holds().due(&query).await.unwrap(), expected, "{query:?}");
+        assert_eq!(bench.store().holds().due(&query).await.unwrap().holds, expected, "{query:?}");
     }
 }
 

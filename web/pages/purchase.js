@@ -173,7 +173,8 @@ export class Purchase {
   async #persist(path, body, headers) {
     for (let tries = 1; ; tries += 1) {
       const reply = await call(path, { credential: this.#token, body, headers });
-      const undecided = [0, 202, 429].includes(reply.status) || reply.status >= 500;
+      const mayPass = reply.status >= 500 && reply.body.code !== "data_damaged";
+      const undecided = [0, 202, 429].includes(reply.status) || mayPass;
       this.note = "";
       if (!undecided || tries === TRIES_MAX) return reply;
       this.note = reply.status === 202 ? "You are in the queue. Keep this page open." : "It is busy. Still trying…";

@@ -16,7 +16,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::MutexGuard;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 
 pub use cursor::Cursor;
 pub use events::EventView;
@@ -40,6 +40,7 @@ const PRICE_OF_A_READ: Duration = Duration::from_millis(2);
 const PRICE_OF_AN_EVENT_READ: Duration = Duration::from_micros(5);
 /// This much can be booked before anybody waits.
 const BURST: Duration = Duration::from_millis(100);
+const TURN_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Feeds(Mutex<HashMap<ItemId, Arc<Feed>>>);
@@ -154,6 +155,7 @@ impl Feed {
             let wanted = if is_shared { SHARED_READ_EVENTS } else { limit - count };
             let read_at = Instant::now();
             let read = stores.page(&self.item, |store, item| events::read(store, item, next, wanted)).await;
+            state.book(PRICE_OF_A_READ);
             let Some((owned, events)) = state.note(read)? else { return Ok(None) };
             let version = owned.snapshot.item.version;
             let Some(events) = events else { return Ok(Some(FeedPage::LostCursor { version })) };
@@ -164,7 +166,7 @@ impl Feed {
             if !events.is_empty() {
                 state.segments.insert(last, Segment::new(next, &events, read_at));
             }
-            state.book(PRICE_OF_A_READ + PRICE_OF_AN_EVENT_READ * events.len() as u32);
+            state.book(PRICE_OF_AN_EVENT_READ * events.len() as u32);
         }
         state.book(PRICE_OF_A_PAGE + PRICE_OF_AN_EVENT_SENT * count as u32);
         json.pop();
@@ -185,7 +187,9 @@ impl Feed {
 
     async fn take_turn(&self) -> Result<MutexGuard<'_, FeedState>> {
         let arrived = Instant::now();
-        let mut state = self.state.lock().await;
+        let Ok(mut state) = timeout(TURN_TIMEOUT, self.state.lock()).await else {
+            return Err(StoreError::Unavailable("the item has too many followers".into()));
+        };
         state.segments.retain(|_, segment| segment.read_at.elapsed() < SEGMENT_LIFETIME);
         match &state.failure {
             Some((error, failed_at)) if *failed_at > arrived => Err(error.clone()),
@@ -202,7 +206,13 @@ impl FeedState {
     }
 
     fn note<T>(&mut self, read: Result<T>) -> Result<T> {
-        read.inspect_err(|error| self.failure = Some((error.clone(), Instant::now())))
+        // A damaged row is the business only of those whose page has it.
+        if let Err(error) = &read
+            && error.is_passing()
+        {
+            self.failure = Some((error.clone(), Instant::now()));
+        }
+        read
     }
 
     fn book(&mut self, price: Duration) {

@@ -2,6 +2,7 @@
 
 pub(super) mod body;
 mod idle;
+mod pieces;
 
 use std::convert::Infallible;
 use std::io;
@@ -22,6 +23,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::CancellationToken;
 
 use idle::{Activity, InFlight, OpenConnection, TICK};
+use pieces::InPieces;
 
 pub type Request = hyper::Request<Incoming>;
 pub type Response = hyper::Response<Full<Bytes>>;
@@ -104,7 +106,7 @@ where
                         let in_flight = InFlight::new(&service_activity);
                         handler(request, peer).map(move |response| {
                             drop(in_flight);
-                            Ok::<_, Infallible>(response)
+                            Ok::<_, Infallible>(response.map(InPieces::from))
                         })
                     });
                     let served = protocols.serve_connection(TokioIo::new(stream), service).into_owned();

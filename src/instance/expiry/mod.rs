@@ -10,23 +10,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use tokio::sync::Notify;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use futures_util::FutureExt;
+use tokio::sync::{Notify, Semaphore};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::domain::{ItemNumber, OrderId, Timestamp};
 use crate::queue::Queue;
-use crate::store::{DueHold, DueHoldQuery, ROWS_PER_PAGE, Result, Store};
-use item::{GRACE_AFTER_STALL, ItemExpiry, STALL};
+use crate::store::{DueHold, DueHoldQuery, HoldPosition, ROWS_PER_PAGE, Result, Store};
+use item::{BACKLOG_PAGE, GRACE_AFTER_STALL, ItemExpiry, STALL, Shared};
 
 /// Longer than a commit can take, so that no hold first appears when it is older than this.
 const RECENT: Duration = Duration::from_secs(5);
 const BEGINNING: Timestamp = Timestamp(i64::MIN);
-/// An item with this many holds in a full page fetches the rest of them by itself.
-const BACKLOG_FROM: usize = ROWS_PER_PAGE / 10;
-/// The next page waits this long for the items of the last, which bounds the expiries in flight.
-const PAGE_TIMEOUT: Duration = Duration::from_millis(250);
-/// The most items that a statement leaves out. The holds of further busy items are read and dropped.
+/// A sweep stops early once it has this much in hand.
+const HOLDS_MAX: usize = 250_000;
+const BUSY_ITEMS_MAX: usize = 20_000;
+/// So that the expiries of a whole catalogue do not queue ahead of its orders.
+const EXPIRING_ITEMS_MAX: usize = 1024;
+/// The most busy items that a statement leaves out. The holds of further ones are read and dropped.
 const EXCEPTIONS_MAX: usize = 200;
 /// A move that is over between two sweeps can bring holds from behind the floor. They wait no longer than this.
 const FLOOR_LIFETIME: Duration = Duration::from_secs(60);
@@ -46,17 +48,16 @@ impl HoldAge {
 }
 
 pub(super) struct Sweeper {
-    store: Arc<Store>,
-    queue: Arc<Queue>,
+    shared: Arc<Shared>,
     age: HoldAge,
     busy_items: HashMap<ItemNumber, BusyItem>,
-    /// An item that has worked off a backlog has likely gathered more meanwhile.
-    backlog_done: Arc<Notify>,
+    /// The items whose last expiries went smoothly, and until when that rules out a stall.
+    steady_items: HashMap<ItemNumber, Instant>,
     floor: Option<Floor>,
 }
 
 struct BusyItem {
-    task: AbortOnDropHandle<()>,
+    task: AbortOnDropHandle<Option<Instant>>,
     first_deadline: Timestamp,
     holds_found: usize,
 }
@@ -70,7 +71,9 @@ struct Floor {
 
 impl Sweeper {
     pub fn new(store: Arc<Store>, queue: Arc<Queue>, age: HoldAge) -> Self {
-        Self { store, queue, age, busy_items: HashMap::default(), backlog_done: Arc::default(), floor: None }
+        let expiring_items = Semaphore::new(EXPIRING_ITEMS_MAX);
+        let shared = Arc::new(Shared { store, queue, expiring_items, backlog_done: Notify::new() });
+        Self { shared, age, busy_items: HashMap::default(), steady_items: HashMap::default(), floor: None }
     }
 
     pub async fn run(mut self) {
@@ -80,17 +83,17 @@ impl Sweeper {
             if let Err(error) = &swept
                 && !has_failed
             {
-                tracing::warn!(store = %self.store.name(), %error, "could not look for expired holds");
+                tracing::warn!(store = %self.shared.store.name(), %error, "could not look for expired holds");
             }
             has_failed = swept.is_err();
-            let _woken = timeout(self.age.pause(), self.backlog_done.notified()).await;
+            let _woken = timeout(self.age.pause(), self.shared.backlog_done.notified()).await;
         }
     }
 
     async fn sweep(&mut self, has_failed: bool) -> Result<()> {
         let started = Instant::now();
-        let now = self.store.clock().await?;
-        let copies = self.store.holds().copies().await?;
+        let now = self.shared.store.clock().await?;
+        let copies = self.shared.store.holds().copies().await?;
         if has_failed || started.elapsed() >= STALL {
             // Confirms have been waiting for this store too.
             sleep(GRACE_AFTER_STALL).await;
@@ -99,12 +102,12 @@ impl Sweeper {
         if self.age == HoldAge::Recent {
             return self.expire_between(recent, now, &copies).await.map(drop);
         }
-        let still_holds = |floor: &Floor| floor.copies == copies && Instant::now() < floor.valid_until;
-        let floor = self.floor.take().filter(still_holds);
-        let floor = floor.unwrap_or(Floor { time: BEGINNING, copies, valid_until: Instant::now() + FLOOR_LIFETIME });
-        let first_unfinished = self.expire_between(floor.time, recent, &floor.copies).await?;
-        if !floor.copies.is_empty() {
-            self.floor = Some(Floor { time: first_unfinished, ..floor });
+
+        self.floor.take_if(|floor| floor.copies != copies || floor.valid_until <= Instant::now());
+        let from = self.floor.as_ref().map_or(BEGINNING, |floor| floor.time);
+        let time = self.expire_between(from, recent, &copies).await?;
+        if !copies.is_empty() {
+            self.floor.get_or_insert(Floor { time, copies, valid_until: Instant::now() + FLOOR_LIFETIME }).time = time;
         }
         Ok(())
     }
@@ -116,63 +119,65 @@ impl Sweeper {
         through: Timestamp,
         copies: &[ItemNumber],
     ) -> Result<Timestamp> {
-        let after = (from, OrderId(i64::MIN));
-        let mut query = DueHoldQuery { after, through, only: None, except: vec![], limit: ROWS_PER_PAGE };
         let mut first_unfinished = self.busy_items.values().map(|busy| busy.first_deadline).fold(through, Ord::min);
+        self.forget_finished_items();
+        let mut query = DueHoldQuery {
+            after: HoldPosition { expires_at: from, order: OrderId(i64::MIN) },
+            through,
+            only: None,
+            except: [copies, &self.busiest_items()].concat(),
+            limit: ROWS_PER_PAGE,
+        };
+        let mut found = HashMap::<ItemNumber, Vec<DueHold>>::default();
+        let mut holds_read = 0;
         loop {
-            query.except = self.forget_finished_and_list_busiest();
-            query.except.extend(copies);
-            let page = self.store.holds().due(&query).await?;
-            if let Some(first) = page.first() {
-                first_unfinished = first_unfinished.min(first.expires_at);
+            let page = self.shared.store.holds().due(&query).await?;
+            holds_read += page.holds.len();
+            for hold in page.holds {
+                first_unfinished = first_unfinished.min(hold.position.expires_at);
+                if !self.busy_items.contains_key(&hold.item) {
+                    found.entry(hold.item).or_default().push(hold);
+                }
             }
-            let last = page.get(query.limit - 1);
-            let small_items = self.start_items(&page, through, last.is_some());
-            let Some(last) = last else { return Ok(first_unfinished) };
-            query.after = (last.expires_at, last.order);
-            self.await_items(small_items).await;
+            for (item, holds) in found.extract_if(|_, holds| holds.len() >= BACKLOG_PAGE) {
+                query.except.push(item);
+                self.start_item(item, holds, Some(through));
+            }
+            let has_room = holds_read < HOLDS_MAX && self.busy_items.len() + found.len() < BUSY_ITEMS_MAX;
+            match page.next_after {
+                Some(next_after) if has_room => query.after = next_after,
+                Some(next_after) => {
+                    first_unfinished = first_unfinished.min(next_after.expires_at);
+                    break;
+                }
+                None => break,
+            }
+        }
+        found.into_iter().for_each(|(item, holds)| self.start_item(item, holds, None));
+        Ok(first_unfinished)
+    }
+
+    fn forget_finished_items(&mut self) {
+        self.steady_items.retain(|_, until| Instant::now() < *until);
+        for (item, busy) in self.busy_items.extract_if(|_, busy| busy.task.is_finished()) {
+            if let Some(Ok(Some(steady_until))) = busy.task.now_or_never() {
+                self.steady_items.insert(item, steady_until);
+            }
         }
     }
 
-    fn forget_finished_and_list_busiest(&mut self) -> Vec<ItemNumber> {
-        self.busy_items.retain(|_, busy| !busy.task.is_finished());
+    fn busiest_items(&self) -> Vec<ItemNumber> {
         let mut items: Vec<_> = self.busy_items.iter().map(|(item, busy)| (busy.holds_found, *item)).collect();
         items.sort_unstable();
         items.into_iter().rev().take(EXCEPTIONS_MAX).map(|(_, item)| item).collect()
     }
 
-    /// Returns the items that were started and have no backlog.
-    fn start_items(&mut self, page: &[DueHold], through: Timestamp, is_full: bool) -> Vec<ItemNumber> {
-        let mut holds_by_item = HashMap::<_, Vec<_>>::default();
-        for hold in page.iter().filter(|hold| !self.busy_items.contains_key(&hold.item)) {
-            holds_by_item.entry(hold.item).or_default().push(*hold);
-        }
-        let mut small_items = vec![];
-        for (item, holds) in holds_by_item {
-            let has_backlog = is_full && holds.len() >= BACKLOG_FROM;
-            if !has_backlog {
-                small_items.push(item);
-            }
-            let first_deadline = holds[0].expires_at;
-            let holds_found = holds.len();
-            let expiry = ItemExpiry { store: self.store.clone(), queue: self.queue.clone(), item };
-            let backlog_done = self.backlog_done.clone();
-            let task = tokio::spawn(async move {
-                if expiry.run(holds, has_backlog.then_some(through)).await && has_backlog {
-                    backlog_done.notify_one();
-                }
-            });
-            self.busy_items.insert(item, BusyItem { task: AbortOnDropHandle::new(task), first_deadline, holds_found });
-        }
-        small_items
-    }
-
-    async fn await_items(&mut self, items: Vec<ItemNumber>) {
-        let deadline = Instant::now() + PAGE_TIMEOUT;
-        for item in items {
-            if let Some(busy) = self.busy_items.get_mut(&item) {
-                let _finished = timeout_at(deadline, &mut busy.task).await;
-            }
-        }
+    fn start_item(&mut self, item: ItemNumber, holds: Vec<DueHold>, backlog_through: Option<Timestamp>) {
+        let first_deadline = holds[0].position.expires_at;
+        let holds_found = holds.len();
+        let is_steady = self.steady_items.remove(&item).is_some_and(|until| Instant::now() < until);
+        let expiry = ItemExpiry { shared: self.shared.clone(), item, is_steady, backlog_through };
+        let task = AbortOnDropHandle::new(tokio::spawn(expiry.run(holds)));
+        self.busy_items.insert(item, BusyItem { task, first_deadline, holds_found });
     }
 }

@@ -26,6 +26,9 @@ const LINGER_FROM: usize = 16;
 const LINGER_MAX: Duration = Duration::from_millis(4);
 /// A lane no deeper than this still gets in when deep lanes have filled their part of the store's capacity.
 const SHALLOW: usize = 16;
+const LARGE_EXPIRY_BATCH: usize = 256;
+/// Purchases then get one batch. So holds come back faster than they are made, and buyers still get answers.
+const EXPIRIES_IN_A_ROW_MAX: usize = 2 * BATCH_MAX;
 
 /// Each kind has its own FIFO and its own bound, so a storm of orders cannot shut out a payment.
 #[derive(Clone, Copy)]
@@ -65,6 +68,8 @@ struct LaneState {
     waiting: [VecDeque<Ticket>; 4],
     turn: usize,
     last_batch: usize,
+    /// Since purchases last had a turn.
+    expiries_in_a_row: usize,
     /// How many tickets the worker is waiting for.
     depth_wanted: Option<usize>,
     capacity: Arc<Capacity>,
@@ -81,6 +86,31 @@ impl LaneState {
     /// Clients that were just answered are likely to come back, so they count too.
     fn in_play(&self) -> usize {
         self.depth() + self.last_batch
+    }
+
+    fn take_purchases(&mut self, limit: usize, permit: &mut Permit, batch: &mut Vec<Ticket>) {
+        let has_expiries = !self.waiting[CommandKind::Expiry as usize].is_empty();
+        if has_expiries && self.expiries_in_a_row < EXPIRIES_IN_A_ROW_MAX {
+            return;
+        }
+        self.expiries_in_a_row = 0;
+        let waiting = &mut self.waiting[CommandKind::Purchase as usize];
+        let Some(busy) = &mut self.busy else { return batch.extend(waiting.drain(..limit.min(waiting.len()))) };
+        let free = take_unless(waiting, limit, |ticket| busy.contains(&ticket.buyer_hash));
+        permit.buyers.extend(free.iter().map(|ticket| ticket.buyer_hash));
+        busy.extend(&permit.buyers);
+        batch.extend(free);
+    }
+
+    /// A confirm that waits in this lane must not lose to an expiry because of whose turn it is.
+    fn take_uncontested_expiries(&mut self, batch: &mut Vec<Ticket>) {
+        if self.waiting[CommandKind::Expiry as usize].is_empty() {
+            return;
+        }
+        let contested: HashSet<_> = self.waiting[CommandKind::Change as usize].iter().map(Ticket::order).collect();
+        let waiting = &mut self.waiting[CommandKind::Expiry as usize];
+        batch.extend(take_unless(waiting, BATCH_MAX, |ticket| contested.contains(&ticket.order())));
+        self.expiries_in_a_row += batch.len();
     }
 }
 
@@ -111,6 +141,7 @@ impl Lane {
                 waiting: Default::default(),
                 turn: 0,
                 last_batch: 0,
+                expiries_in_a_row: 0,
                 depth_wanted: None,
                 capacity,
                 busy,
@@ -126,8 +157,12 @@ impl Lane {
         state.usage.requests += 1;
         let depth = state.waiting[kind as usize].len();
         if depth < self.depth_max {
-            let has_priority = depth < SHALLOW || matches!(kind, CommandKind::Change | CommandKind::Admin);
-            ticket.admission = state.capacity.admit(has_priority);
+            let Capacity { requests, expiries, .. } = &*state.capacity;
+            ticket.admission = match kind {
+                CommandKind::Purchase => requests.admit(depth < SHALLOW),
+                CommandKind::Change | CommandKind::Admin => requests.admit(true),
+                CommandKind::Expiry => expiries.admit(depth < LARGE_EXPIRY_BATCH),
+            };
         }
         if ticket.admission.is_none() {
             drop(state);
@@ -145,8 +180,8 @@ impl Lane {
     /// The next batch. If there is none, the permit is given up under the same lock that `admit` takes,
     /// so no ticket is left without a worker.
     ///
-    /// Returning units comes before taking new orders: `limit` does not bound expiries, and purchases wait for them.
-    pub fn take(&self, mut permit: Permit, limit: usize) -> Option<(Permit, Vec<Ticket>)> {
+    /// Returning units comes before taking new orders, and only purchases are held to `purchase_limit`.
+    pub fn take(&self, mut permit: Permit, purchase_limit: usize) -> Option<(Permit, Vec<Ticket>)> {
         let state = &mut *self.state.lock();
         if let Some(busy) = &mut state.busy {
             for buyer in permit.buyers.drain(..) {
@@ -155,24 +190,17 @@ impl Lane {
         }
         // If one batch took nearly all clients, the database and the HTTP threads would take turns to be
         // idle. Two even batches keep both at work.
-        let limit = limit.min(state.in_play().div_ceil(2).max(BATCH_WORTH_SPLITTING));
+        let limit = state.in_play().div_ceil(2).clamp(BATCH_WORTH_SPLITTING, BATCH_MAX);
         let mut batch = vec![];
         for _ in TURNS {
             state.turn = (state.turn + 1) % TURNS.len();
             for &kind in TURNS[state.turn] {
-                if let CommandKind::Expiry = kind {
-                    take_uncontested_expiries(&mut state.waiting, &mut batch);
-                    continue;
-                }
-                let has_expiries = !state.waiting[CommandKind::Expiry as usize].is_empty();
                 let waiting = &mut state.waiting[kind as usize];
-                match (kind, &mut state.busy) {
-                    (CommandKind::Purchase, _) if has_expiries => {}
-                    (CommandKind::Admin, _) => batch.extend(waiting.pop_front()),
-                    (CommandKind::Purchase, Some(busy)) => {
-                        take_free_buyers(waiting, busy, limit, &mut permit, &mut batch)
-                    }
-                    _ => batch.extend(waiting.drain(..limit.min(waiting.len()))),
+                match kind {
+                    CommandKind::Change => batch.extend(waiting.drain(..limit.min(waiting.len()))),
+                    CommandKind::Purchase => state.take_purchases(limit.min(purchase_limit), &mut permit, &mut batch),
+                    CommandKind::Expiry => state.take_uncontested_expiries(&mut batch),
+                    CommandKind::Admin => batch.extend(waiting.pop_front()),
                 }
             }
             state.last_batch = batch.len();
@@ -182,6 +210,14 @@ impl Lane {
         }
         drop(permit);
         None
+    }
+
+    /// For a large batch of expiries, waits until its store has room for one more.
+    pub async fn admit_batch(&self, batch: &[Ticket]) -> Option<OwnedSemaphorePermit> {
+        let ticket = batch.get(LARGE_EXPIRY_BATCH)?;
+        let CommandKind::Expiry = CommandKind::of(&ticket.command) else { return None };
+        let batches = self.state.lock().capacity.large_expiry_batches.clone();
+        batches.acquire_owned().await.ok()
     }
 
     /// Waits until so many tickets are waiting. Only a lane's one worker may call it.
@@ -256,29 +292,6 @@ fn take_unless(waiting: &mut VecDeque<Ticket>, limit: usize, stays: impl Fn(&Tic
     let (staying, going): (Vec<_>, _) = waiting.drain(..limit.min(waiting.len())).partition(stays);
     staying.into_iter().rev().for_each(|ticket| waiting.push_front(ticket));
     going
-}
-
-/// A confirm that waits in this lane must not lose to an expiry because of whose turn it is.
-fn take_uncontested_expiries(waiting: &mut [VecDeque<Ticket>; 4], batch: &mut Vec<Ticket>) {
-    if !waiting[CommandKind::Expiry as usize].is_empty() {
-        let contested: HashSet<_> = waiting[CommandKind::Change as usize].iter().map(Ticket::order).collect();
-        batch.extend(take_unless(&mut waiting[CommandKind::Expiry as usize], BATCH_MAX, |ticket| {
-            contested.contains(&ticket.order())
-        }));
-    }
-}
-
-fn take_free_buyers(
-    waiting: &mut VecDeque<Ticket>,
-    busy: &mut HashSet<u32>,
-    limit: usize,
-    permit: &mut Permit,
-    batch: &mut Vec<Ticket>,
-) {
-    let free = take_unless(waiting, limit, |ticket| busy.contains(&ticket.buyer_hash));
-    permit.buyers.extend(free.iter().map(|ticket| ticket.buyer_hash));
-    busy.extend(&permit.buyers);
-    batch.extend(free);
 }
 
 #[cfg(test)]

@@ -91,15 +91,39 @@ fn kinds_take_turns_and_an_expiry_waits_for_its_confirm() {
 }
 
 #[test]
-fn expiries_go_in_full_batches_before_any_purchase_however_slow_the_pace() {
+fn two_full_batches_of_expiries_go_before_each_of_purchases_and_only_those_are_paced() {
     let lane = lane();
-    let mut permit = admit_all(&lane, &["buy 1", "buy 2"]).remove(0);
-    admit_all(&lane, &["expire 7"; BATCH_MAX + 1]);
-    for expected in [&["expire 7"; BATCH_MAX][..], &["expire 7"], &["buy 1"]] {
+    let mut permit = admit_all(&lane, &["buy 1", "buy 2", "confirm 8", "confirm 9"]).remove(0);
+    admit_all(&lane, &["expire 7"; 2 * BATCH_MAX + 1]);
+    let full = &["expire 7"; BATCH_MAX][..];
+    for expected in [full, &["confirm 8", "confirm 9"], full, &["buy 1"], &["expire 7"], &["buy 2"]] {
         let batch;
         (permit, batch) = lane.take(permit, 1).unwrap();
         assert_batch(&batch, expected);
     }
+}
+
+#[test]
+fn orders_and_expiries_cannot_shut_each_other_out() {
+    let capacity = Capacity::new(100);
+    let [stormed, quiet] = [(); 2].map(|()| lane_with(&capacity, QueueSettings::default()));
+    assert_eq!((0..200).filter(|_| admit(&stormed, "buy 1").is_ok()).count(), 75);
+    assert_eq!((0..200).filter(|_| admit(&quiet, "expire 7").is_ok()).count(), 100);
+    assert!(admit(&quiet, "buy 1").is_ok());
+}
+
+#[test]
+fn few_lanes_of_a_store_expire_large_batches_at_once() {
+    let capacity = Capacity::new(100_000);
+    let start_batch = |holds| {
+        let lane = lane_with(&capacity, QueueSettings::default());
+        let permit = admit_all(&lane, &vec!["expire 7"; holds]).remove(0);
+        let (_, batch) = lane.take(permit, BATCH_MAX).unwrap();
+        lane.admit_batch(&batch).now_or_never()
+    };
+    let running: Vec<_> = (0..10).filter_map(|_| start_batch(1000)).collect();
+    assert_eq!(running.len(), 4);
+    assert!(start_batch(10).is_some());
 }
 
 #[test]

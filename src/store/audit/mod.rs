@@ -6,7 +6,7 @@ mod sorter;
 
 use std::sync::Arc;
 
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::join_all;
 use serde::Serialize;
 
 use super::{Owned, ROWS_PER_PAGE, Result, Store, StoreError, Stores, Wanted};
@@ -160,9 +160,16 @@ impl<'a, Report: Fn(AuditStep)> Auditor<'a, Report> {
         let wanted = Wanted::item();
         let mut ids = store.items().page(None, ROWS_PER_PAGE).await?;
         while let Some(last) = ids.last() {
-            let rows = try_join_all(ids.iter().map(|id| self.stores.normal().read(id, &wanted))).await?;
-            for (id, _) in ids.iter().zip(rows).filter(|(_, row)| row.is_none()) {
-                self.find(None, format!("item {:?} is in the store `{}` but not in `normal`", id.as_str(), store.name));
+            let rows = join_all(ids.iter().map(|id| self.stores.normal().read(id, &wanted))).await;
+            for (id, row) in ids.iter().map(ItemId::as_str).zip(rows) {
+                match row {
+                    Ok(None) => {
+                        self.find(None, format!("item {id:?} is in the store `{}` but not in `normal`", store.name))
+                    }
+                    // A damaged row has been reported already.
+                    Ok(Some(_)) | Err(StoreError::Corrupt(_)) => {}
+                    Err(error) => return Err(error),
+                }
             }
             ids = store.items().page(Some(last), ROWS_PER_PAGE).await?;
         }

@@ -9,16 +9,17 @@ use tokio::time::timeout;
 use super::{Param, Reply, SqlRunner, Statement};
 use crate::store::{Result, StoreError, StoreSettings};
 
+#[derive(Clone)]
 pub(in crate::store) struct PoolShare {
     database: Arc<dyn SqlRunner>,
-    connections: Semaphore,
+    connections: Arc<Semaphore>,
     wait_max: Duration,
 }
 
 impl PoolShare {
     /// `parts` such shares would make the whole pool. Each has at least one connection.
     pub fn new(database: &Arc<dyn SqlRunner>, settings: &StoreSettings, parts: usize) -> Self {
-        let connections = Semaphore::new(settings.pool_size.get().div_ceil(parts));
+        let connections = Arc::new(Semaphore::new(settings.pool_size.get().div_ceil(parts)));
         Self { database: database.clone(), connections, wait_max: settings.timeout }
     }
 

@@ -35,6 +35,7 @@ pub enum Statement {
     Adjustments,
     Ledger,
     DueHolds,
+    NthDueHold,
     CopiedItems,
     TryLock,
     CountItems,

@@ -4,31 +4,46 @@ use std::sync::Arc;
 
 use crate::domain::{ItemId, ItemNumber, OrderId, Role, Timestamp};
 use crate::store::coalesce::{Coalescer, GroupStatement};
-use crate::store::driver::{Param, SqlRunner, Statement};
+use crate::store::driver::{Param, Reply, SqlRunner, Statement};
 use crate::store::rows::{Stored, TableBuilder, columns};
 use crate::store::{Result, Store, StoreError, StoreSettings};
 
 const COPIES_MAX: usize = 200;
+/// The most holds that one statement passes over.
+const WINDOW: usize = 50_000;
+
+/// Holds come in the order of their deadlines, and then of their ids.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HoldPosition {
+    pub expires_at: Timestamp,
+    pub order: OrderId,
+}
+
+columns!(HoldPosition { expires_at, order });
 
 /// A reserved order whose time is up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DueHold {
-    pub expires_at: Timestamp,
-    pub order: OrderId,
+    pub position: HoldPosition,
     pub item: ItemNumber,
 }
 
-columns!(DueHold { expires_at, order, item });
+columns!(DueHold { position, item });
 
-/// Holds come in the order of their deadlines, and then of their ids.
 #[derive(Clone, Debug)]
 pub struct DueHoldQuery {
-    pub after: (Timestamp, OrderId),
+    pub after: HoldPosition,
     pub through: Timestamp,
     /// If set, the holds of this item alone.
     pub only: Option<ItemNumber>,
     pub except: Vec<ItemNumber>,
     pub limit: usize,
+}
+
+/// It may be short, or empty, and still not be the last.
+pub struct DueHoldPage {
+    pub holds: Vec<DueHold>,
+    pub next_after: Option<HoldPosition>,
 }
 
 /// An item's row, as a writer would find it.
@@ -45,17 +60,34 @@ columns!(HotRow { id, role, version, is_unlocked });
 pub struct Holds<'a>(pub(in crate::store) &'a Store);
 
 impl Holds<'_> {
-    pub async fn due(&self, query: &DueHoldQuery) -> Result<Vec<DueHold>> {
-        let (after_time, after_order) = query.after;
+    pub async fn due(&self, query: &DueHoldQuery) -> Result<DueHoldPage> {
+        let DueHoldQuery { after, through, only, ref except, limit } = *query;
+        let mut window_end = None;
+        if only.is_some() || !except.is_empty() {
+            let params = [after.expires_at.0.into(), after.order.0.into(), through.0.into(), (WINDOW - 1).into()];
+            window_end = self.run(query, Statement::NthDueHold, &params).await?.all::<HoldPosition>()?.pop();
+        }
+        let end = window_end.unwrap_or(HoldPosition { expires_at: through, order: OrderId(i64::MAX) });
         let params = [
-            query.through.0.into(),
-            after_time.0.into(),
-            after_order.0.into(),
-            Param::Int(query.only.map(|item| item.0)),
-            TableBuilder::of(&query.except).with(|item| item).param(),
-            query.limit.into(),
+            after.expires_at.0.into(),
+            after.order.0.into(),
+            end.expires_at.0.into(),
+            end.order.0.into(),
+            Param::Int(only.map(|item| item.0)),
+            TableBuilder::of(except).with(|item| item).param(),
+            limit.into(),
         ];
-        self.0.query_for_sale(Statement::DueHolds, &params).await?.all()
+        let holds: Vec<DueHold> = self.run(query, Statement::DueHolds, &params).await?.all()?;
+        let next_after = holds.get(limit - 1).map(|last| last.position).or(window_end);
+        Ok(DueHoldPage { holds, next_after })
+    }
+
+    /// There are two sweeps, but any number of items may be paging through their own backlogs.
+    async fn run(&self, query: &DueHoldQuery, statement: Statement, params: &[Param<'_>]) -> Result<Reply> {
+        if query.only.is_none() {
+            return self.0.query_for_sale(statement, params).await;
+        }
+        self.0.backlogs.run(statement, params).await.map_err(StoreError::of_a_read)
     }
 
     /// The items whose holds here are only copies: those that are arriving, or are being purged.

@@ -11,7 +11,7 @@ mod standings;
 
 pub use adjustments::Adjustments;
 pub(super) use holds::HotRows;
-pub use holds::{DueHold, DueHoldQuery, Holds, HotRow};
+pub use holds::{DueHold, DueHoldPage, DueHoldQuery, HoldPosition, Holds, HotRow};
 pub use items::Items;
 pub use ledger::Ledger;
 pub use orders::{OrderFilter, OrderPage, Orders};

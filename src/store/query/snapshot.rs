@@ -45,21 +45,23 @@ impl Wanted {
 pub struct SnapshotReader {
     for_sale: Arc<Coalescer<SharedRead>>,
     for_readers: Arc<Coalescer<SharedRead>>,
+    for_lists: SharedRead,
 }
 
 impl SnapshotReader {
-    pub(in crate::store) fn new(database: &Arc<dyn SqlRunner>, settings: &StoreSettings) -> Self {
+    pub(in crate::store) fn new(database: &Arc<dyn SqlRunner>, lists: &PoolShare, settings: &StoreSettings) -> Self {
         let on_share = |parts| Coalescer::new(SharedRead(PoolShare::new(database, settings, parts)), settings);
-        Self { for_sale: on_share(1), for_readers: on_share(8) }
+        Self { for_sale: on_share(1), for_readers: on_share(8), for_lists: SharedRead(lists.clone()) }
     }
 
     pub async fn read(&self, item: &ItemId, wanted: &Arc<Wanted>) -> Result<Option<Snapshot>> {
-        let coalescer = if wanted.is_for_sale { &self.for_sale } else { &self.for_readers };
         let request = (item.clone(), wanted.clone());
         let answer = if wanted.slots.len() + wanted.orders.len() <= COALESCED_LOOKUPS_MAX {
+            let coalescer = if wanted.is_for_sale { &self.for_sale } else { &self.for_readers };
             coalescer.submit(request).await
         } else {
-            coalescer.statement.run(&[request]).await.map(|mut answers| answers.swap_remove(0))
+            let statement = if wanted.is_for_sale { &self.for_sale.statement } else { &self.for_lists };
+            statement.run(&[request]).await.map(|mut answers| answers.swap_remove(0))
         };
         answer.map_err(StoreError::of_a_read)?
     }
