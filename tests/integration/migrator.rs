@@ -186,7 +186,7 @@ async fn verify_names_what_differs_after_restores_from_different_moments() {
         shop.configure_urls(&format!("sqlite://normal-{normal}"), &format!("sqlite://hot-{hot}"), "");
         assert_mentions(&shop.migrator(&["verify", "a"]).await.exits(!findings.is_empty() as i32).stdout, findings);
         // An instance sells nothing on rows that contradict each other.
-        shop.start().await.buy("a", "late").await.expect(if findings.is_empty() { "201" } else { "unavailable" });
+        shop.start().await.buy("a", "late").await.expect(if findings.is_empty() { "201" } else { "data_damaged" });
     }
 }
 
