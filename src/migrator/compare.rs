@@ -120,11 +120,12 @@ fn check_order(original: &Order, copy: &Order) -> Result<()> {
 }
 
 async fn check_adjustments(target: &Store, item: &Item, originals: &[Adjustment]) -> Result<()> {
-    for original in originals {
-        let key = &original.request.key;
-        let copy = target.adjustments().by_key(item.number, key).await.map_err(at(target))?;
+    let keys: Vec<_> = originals.iter().map(|original| &original.request.key).collect();
+    let copies = target.adjustments().by_key(item.number, &keys).await.map_err(at(target))?;
+    for (original, copy) in originals.iter().zip(copies) {
         if copy.as_ref() != Some(original) {
-            return Err(MoveError::Differs(format!("adjustment {:?} is missing or not the same", key.as_str())));
+            let key = original.request.key.as_str();
+            return Err(MoveError::Differs(format!("adjustment {key:?} is missing or not the same")));
         }
     }
     Ok(())

@@ -135,10 +135,11 @@ impl<'a> Round<'a> {
         let owned = match adjustment_key {
             None => stores.read(item, &wanted).await?,
             Some(key) => {
-                let read =
-                    |store: Arc<Store>, item: Item| async move { store.adjustments().by_key(item.number, key).await };
-                stores.page_after_reading(item, &wanted, read).await?.map(|(mut owned, adjustment)| {
-                    owned.snapshot.adjustments.extend(adjustment.map(Arc::new));
+                let read = |store: Arc<Store>, item: Item| async move {
+                    store.adjustments().by_key(item.number, &[key]).await
+                };
+                stores.page_after_reading(item, &wanted, read).await?.map(|(mut owned, found)| {
+                    owned.snapshot.adjustments.extend(found.into_iter().flatten().map(Arc::new));
                     owned
                 })
             }

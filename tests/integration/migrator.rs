@@ -1,16 +1,25 @@
 //! `hotspot-migrator` as a DBA runs it.
 
 use std::process::Stdio;
+use std::sync::Arc;
 
+use hotrow::domain::moves::Goal;
+use hotrow::metrics::Metrics;
+use hotrow::migrator::Mover;
 use serde_json::{Value, json};
 use tokio::process::Child;
+use tokio_util::sync::CancellationToken;
 
 use crate::support::{
     BackgroundSale, Database, Engine, Output, Shop, assert_mentions, eventually, from_now, item_path, on_every_engine,
     signal,
 };
 
-on_every_engine!(everything_about_an_item_carries_on_there_and_back, a_copy_that_differs_is_never_handed_the_item);
+on_every_engine!(
+    everything_about_an_item_carries_on_there_and_back,
+    a_copy_that_differs_is_never_handed_the_item,
+    adjustments_are_copied_and_compared_by_the_page,
+);
 
 fn spawn(shop: &Shop, arguments: &[&str]) -> Child {
     let mut command = shop.command(env!("CARGO_BIN_EXE_hotspot-migrator"));
@@ -71,6 +80,23 @@ async fn everything_about_an_item_carries_on_there_and_back(engine: Engine) {
     eventually("a hold expires in its new store", async || api.buy(item, "forgetful").await["status"] == "expired")
         .await;
     shop.audit().await;
+}
+
+async fn adjustments_are_copied_and_compared_by_the_page(engine: Engine) {
+    let (shop, api) = Shop::open(engine).await;
+    api.create(json!({"id": "a", "stock": 0})).await;
+    for number in 0..50 {
+        api.adjust("a", &format!("it's {number}"), json!({"delta": 1})).await.expect("201");
+    }
+    let metrics = Arc::<Metrics>::default();
+    let stores = shop.stores_counting_in(&metrics).await;
+    let mut mover = Mover::new(stores.clone(), "a".parse().unwrap(), Goal::MoveTo("hot".parse().unwrap()), None);
+    mover.run(&CancellationToken::new(), |_| ()).await.unwrap();
+
+    assert_eq!(shop.hot.number("SELECT count(*) FROM hotrow_adjustments").await, 50);
+    for store in stores.all() {
+        assert_eq!(metrics.statements(store.name(), "adjustments_by_key").get(), 1);
+    }
 }
 
 /// A move that is slow enough to be caught half way. Returns once part of the copy is there.

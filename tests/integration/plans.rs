@@ -2,7 +2,7 @@
 
 use crate::support::{Database, Engine, Shop};
 
-/// 20,000 items, as many orders of the first, and as many ledger rows of the second. Half of the orders
+/// 20,000 items, as many orders and adjustments of the first, and as many ledger rows of the second. Half of the orders
 /// are one buyer's, whose hash is 0.
 async fn full_store(shop: &Shop) -> &Database {
     shop.stores().await;
@@ -21,6 +21,7 @@ async fn full_store(shop: &Shop) -> &Database {
         ),
         format!("INSERT INTO hotrow_details (item) SELECT n FROM {numbers}"),
         format!("INSERT INTO hotrow_ledger SELECT 2, n, 0, 0, 0, 0, '[]', '[]' FROM {numbers}"),
+        format!("INSERT INTO hotrow_adjustments SELECT 1, concat('k', n), 1, NULL, NULL, 0 FROM {numbers}"),
         format!("INSERT INTO hotrow_standings SELECT 1, CASE WHEN n = 1 THEN 'guest' ELSE concat('b', n) END, 1, 0 FROM {numbers}"),
     ];
     for statement in statements {
@@ -31,7 +32,7 @@ async fn full_store(shop: &Shop) -> &Database {
 
 /// The statements that requests and sweeps run, with their parameters written in.
 fn statements(dialect: &str) -> Vec<String> {
-    let cases: [(&str, &[&str]); 16] = [
+    let cases: [(&str, &[&str]); 17] = [
         ("read", &[r#"'[[0,"i1",1]]'"#, r#"'[[0,"i1",[[7,65536],[0,655360]]]]'"#, r#"'[[0,"i1",[[7]]]]'"#]),
         (
             "commit",
@@ -54,6 +55,7 @@ fn statements(dialect: &str) -> Vec<String> {
         ("orders_of_buyer", &["1", "0", "10"]),
         ("buyer_hashes", &["1", "15000", "10"]),
         ("orders_of_items", &["0", "5", "10"]),
+        ("adjustments_by_key", &["1", r#"'[["k7"],["k9000"]]'"#]),
         ("strays", &["15000", "10"]),
         ("try_lock", &["'[[1],[9000]]'"]),
         ("copied_items", &["10"]),

@@ -173,8 +173,8 @@ async fn a_batch_reads_back_as_it_was_decided(engine: Engine) {
     let Item { counters, version, rules_revision, number, .. } = snapshot.item;
     assert_eq!((counters, version, rules_revision), (Counters { available: 4, reserved: 4, sold: 3 }, 4, 1));
     assert_eq!(
-        bench.store().adjustments().by_key(number, &name("k")).await.unwrap().as_ref(),
-        adjusted.adjustment.as_deref()
+        bench.store().adjustments().by_key(number, &[&name("K"), &name("k"), &name("k ")]).await.unwrap(),
+        [None, adjusted.adjustment.as_deref().cloned(), None]
     );
     let entry = |(version, batch): (i64, Arc<Batch>)| Entry {
         version,

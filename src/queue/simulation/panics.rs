@@ -25,7 +25,7 @@ async fn a_panic_answers_its_waiters_and_every_lane_goes_on() {
     let restock = Command::Adjust(Adjust { key: "k".parse().unwrap(), change, reason: None });
 
     // This statement runs in the lane's own task.
-    *server.panic_at.lock() = Some("adjustment");
+    *server.panic_at.lock() = Some("adjustments_by_key");
     let victim = queue.submit(&struck, restock.clone());
     let behind = queue.submit(&struck, purchase("ann"));
     let beside = queue.submit(&other, purchase("ann"));

@@ -31,7 +31,7 @@ pub enum Statement {
     OrdersOfBuyer,
     BuyerHashes,
     Standings,
-    Adjustment,
+    AdjustmentsByKey,
     Adjustments,
     Ledger,
     DueHolds,

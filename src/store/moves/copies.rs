@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::domain::{Adjustment, Counters, Entry, Event, Item, Order, OrderId, Snapshot, Standing, StoreName};
+use crate::domain::{Adjustment, Counters, Entry, Event, Item, Key, Order, OrderId, Snapshot, Standing, StoreName};
 use crate::store::driver::Statement;
 use crate::store::rows::{self, TableBuilder};
 use crate::store::{ROWS_PER_PAGE, Result, Store, StoreError};
@@ -34,18 +34,18 @@ impl Copies<'_> {
         let ids = entries.iter().flat_map(Entry::orders).map(|(_, id)| id).collect();
         let orders = self.0.orders().by_id(item, ids).await?;
         let standings = self.0.standings().of_orders(item, &orders).await?;
-        let mut adjustments = vec![];
-        for event in entries.iter().flat_map(|entry| &entry.events) {
-            let Event::Adjusted { key, .. } = event else { continue };
-            let Some(adjustment) = self.0.adjustments().by_key(item.number, key).await? else {
-                return Err(StoreError::Corrupt(format!(
-                    "adjustment {:?} is in the ledger but has no row",
-                    key.as_str()
-                )));
-            };
-            adjustments.push(adjustment);
-        }
+        let adjustments = self.adjustments_named_in(item, &entries).await?;
         Ok(CopyPage { entries, orders, standings, adjustments })
+    }
+
+    async fn adjustments_named_in(&self, item: &Item, entries: &[Entry]) -> Result<Vec<Adjustment>> {
+        let events = entries.iter().flat_map(|entry| &entry.events);
+        let keys: Vec<_> =
+            events.filter_map(|event| if let Event::Adjusted { key, .. } = event { Some(key) } else { None }).collect();
+        let found = self.0.adjustments().by_key(item.number, &keys).await?;
+        let no_row =
+            |key: &Key| StoreError::Corrupt(format!("adjustment {:?} is in the ledger but has no row", key.as_str()));
+        keys.into_iter().zip(found).map(|(key, adjustment)| adjustment.ok_or_else(|| no_row(key))).collect()
     }
 
     /// On the target: gives the item a row that is `incoming` at `epoch`, unless it has one that is not older.

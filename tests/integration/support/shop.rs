@@ -7,6 +7,7 @@ use std::process::Stdio;
 use std::sync::Arc;
 
 use hotrow::config::Config;
+use hotrow::metrics::Metrics;
 use hotrow::store::{Migrate, Stores};
 use tempfile::{NamedTempFile, TempDir};
 use tokio::process::{Child, Command};
@@ -115,9 +116,11 @@ impl Shop {
 
     /// The stores, opened in this process.
     pub async fn stores(&self) -> Arc<Stores> {
-        Stores::open(&Config::load(&self.config_path()).unwrap().stores, Migrate::Pending, &Arc::default())
-            .await
-            .unwrap()
+        self.stores_counting_in(&Arc::default()).await
+    }
+
+    pub async fn stores_counting_in(&self, metrics: &Arc<Metrics>) -> Arc<Stores> {
+        Stores::open(&Config::load(&self.config_path()).unwrap().stores, Migrate::Pending, metrics).await.unwrap()
     }
 }
 
