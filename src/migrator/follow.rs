@@ -19,9 +19,10 @@ use crate::store::{CopyPage, Store, Stores};
 
 /// A tail that took no longer than this to copy predicts a freeze that buyers do not notice.
 const SHORT_TAIL: Duration = Duration::from_millis(12);
-/// Between stores that are far apart, no tail is that short.
-/// After this many tries, a tail is short if it is no longer than usual.
+/// Between stores that are far apart or busy, no tail is that short. After either of these, a tail is short if it is
+/// no longer than usual.
 const SHORT_TAIL_TRIES: u32 = 20;
+const SHORT_TAIL_SEARCH: Duration = Duration::from_secs(1);
 /// How long one step copies before the mover looks at the rows again, and at Ctrl-C.
 const STEP_TIME: Duration = Duration::from_millis(200);
 
@@ -145,9 +146,8 @@ impl Follower {
         if !self.comparison.is_done() {
             return self.compare(ends, progress, summary).await;
         }
-        let tail = started.elapsed();
-        self.tails.push(tail);
-        if self.is_short(tail) {
+        self.tails.push(started.elapsed());
+        if ends_in_short_tail(&self.tails) {
             self.is_close = true;
         }
         Ok(())
@@ -198,16 +198,6 @@ impl Follower {
             self.checked_through = page.entries.last().map(|entry| entry.version);
         }
         Ok(())
-    }
-
-    /// `tail` is the last of `self.tails`.
-    fn is_short(&self, tail: Duration) -> bool {
-        if tail <= SHORT_TAIL {
-            return true;
-        }
-        let tries = self.tails.len() as u32;
-        let usual = self.tails.iter().sum::<Duration>() / tries;
-        tries >= SHORT_TAIL_TRIES && tail <= usual
     }
 
     /// Returns whether the copy has reached the version at which the source was seen.
@@ -280,5 +270,35 @@ impl Follower {
         }
         sleep_until(self.next_work_at.min(now + STEP_TIME)).await;
         true
+    }
+}
+
+fn ends_in_short_tail(tails: &[Duration]) -> bool {
+    let Some(&last) = tails.last() else { return false };
+    let tries = tails.len() as u32;
+    let total: Duration = tails.iter().sum();
+    let has_searched_enough = tries >= SHORT_TAIL_TRIES || (tries > 1 && total >= SHORT_TAIL_SEARCH);
+    last <= SHORT_TAIL || (has_searched_enough && last <= total / tries)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_search_for_a_short_tail_is_bounded_by_tries_and_by_time() {
+        let cases: [(&[u64], bool); 7] = [
+            (&[12], true),
+            (&[400, 200, 100, 50], false),
+            (&[30; 19], false),
+            (&[30; 20], true),
+            (&[2000], false),
+            (&[400, 400, 400], true),
+            (&[400, 400, 900], false),
+        ];
+        for (milliseconds, is_short) in cases {
+            let tails: Vec<_> = milliseconds.iter().copied().map(Duration::from_millis).collect();
+            assert_eq!(ends_in_short_tail(&tails), is_short, "{tails:?}");
+        }
     }
 }
