@@ -101,6 +101,11 @@ impl ApiClient {
         Ok(())
     }
 
+    /// The first of the items, with its orders.
+    pub fn delete(&self, items: &ItemSet) -> Result<()> {
+        self.call("DELETE", &format!("/v1/items/{}?with_orders=true", items.id(0)), "").map(drop)
+    }
+
     /// The first of the items.
     pub fn item(&self, items: &ItemSet) -> Result<ItemCounters> {
         self.get_json(&format!("/v1/items/{}", items.id(0)))

@@ -60,6 +60,10 @@ pub enum Workload {
     OpenLoop,
     /// The same with 20% repeat clicks
     RepeatClicks,
+    /// The same in 10 sizes
+    TenSizes,
+    /// The same in 200 sizes
+    ManySizes,
     /// The same on 4 instances
     FourInstances,
     /// The same on 4 instances, with 2% repeat clicks

@@ -41,7 +41,7 @@ impl<'a> ApiConnection<'a> {
         }
         let answer = self.received.answer()?.context("the answer is incomplete")?;
         let text = || String::from_utf8_lossy(answer.body);
-        ensure!(matches!(answer.status, 200 | 201), "{method} {path} answered {}: {}", answer.status, text());
+        ensure!(matches!(answer.status, 200 | 201 | 204), "{method} {path} answered {}: {}", answer.status, text());
         Ok(answer.body)
     }
 }

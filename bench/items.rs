@@ -20,6 +20,9 @@ pub struct ItemSet {
     #[serde(skip)]
     pub last_earlier_order: u64,
     pub stock: u64,
+    /// They share the item's stock, and each has as much of its own.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub variants: Vec<Size>,
     pub price: i64,
     pub currency: &'static str,
     pub per_buyer_limit: u64,
@@ -31,6 +34,14 @@ pub struct ItemSet {
     pub public: bool,
 }
 
+/// A variant. Sizes are named 0, 1 and so on.
+#[derive(Clone, Serialize)]
+pub struct Size {
+    id: String,
+    title: String,
+    stock: u64,
+}
+
 impl ItemSet {
     pub fn one(prefix: &str, stock: u64) -> Self {
         Self {
@@ -38,6 +49,7 @@ impl ItemSet {
             count: 1,
             last_earlier_order: 0,
             stock,
+            variants: vec![],
             price: PRICE,
             currency: CURRENCY,
             per_buyer_limit: 1,
@@ -50,6 +62,11 @@ impl ItemSet {
     /// One item in the store for hot items.
     pub fn hot(prefix: &str, stock: u64) -> Self {
         Self { store: Some("hot".into()), ..Self::one(prefix, stock) }
+    }
+
+    pub fn with_sizes(self, count: u32) -> Self {
+        let size = |number| Size { id: format!("{number}"), title: format!("Size {number}"), stock: self.stock };
+        Self { variants: (0..count).map(size).collect(), ..self }
     }
 
     pub fn catalogue(count: u32) -> Self {

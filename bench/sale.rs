@@ -20,7 +20,7 @@ const EMBEDDED_FOLDER: &str = "hotrow-data";
 
 #[derive(clap::Args)]
 #[command(after_help = "The keys come from HOTROW_ADMIN_KEY and HOTROW_API_KEY, or else from admin.key and api.key \
-    in ./hotrow-data. The sale creates one item, named bench-..., which stays with its orders.")]
+    in ./hotrow-data. The sale creates one item, named bench-..., and deletes it again unless a check has failed.")]
 pub struct SaleOptions {
     /// The service, as http://HOST:PORT
     #[arg(long)]
@@ -39,6 +39,9 @@ pub struct SaleOptions {
     /// The store to create the item in [default: normal]
     #[arg(long)]
     store: Option<String>,
+    /// Leave the item and its orders in the service
+    #[arg(long)]
+    keep: bool,
     /// Threads of the load generator
     #[arg(long, default_value_t = load::default_threads())]
     threads: NonZeroUsize,
@@ -57,21 +60,34 @@ pub fn run(options: &SaleOptions) -> Result<RunResults> {
     let api = ApiClient { endpoint: HttpEndpoint::resolve(&options.url)?, keys };
     let prefix = format!("bench-{:08x}", rand::random::<u32>());
     let items = ItemSet { store: options.store.clone(), ..ItemSet::one(&prefix, options.stock.into()) };
-    let connections = options.connections.get();
 
     let mut report = RunResults::new(options.threads);
     report.note("Service", &api.endpoint.host);
     report.note("Sale", format!("{} buyers for {} units of {}", options.buyers, options.stock, items.id(0)));
     terminal::show_trial(items.id(0));
     api.create(&items)?;
-    let mut generator = Generator::connect(std::slice::from_ref(&api.endpoint), connections, options.threads.get())?;
+    let sample = sell(options, &api, &items);
+    let is_evidence = sample.as_ref().is_ok_and(|sample| !sample.faults().is_empty());
+    if !options.keep && !is_evidence {
+        terminal::show_step("deleting the item");
+        if let Err(error) = api.delete(&items) {
+            report.note("Not deleted", format!("{error:#}"));
+        }
+    }
+    let case = Case { workload: Workload::Sale, contender: Contender::Hotrow, connections: options.connections.get() };
+    report.add(case, None, Ok(sample?));
+    Ok(report)
+}
+
+fn sell(options: &SaleOptions, api: &ApiClient, items: &ItemSet) -> Result<Sample> {
+    let endpoints = std::slice::from_ref(&api.endpoint);
+    let mut generator = Generator::connect(endpoints, options.connections.get(), options.threads.get())?;
 
     terminal::show_step("selling");
     let pace = LoadPace::counting(options.buyers.get()).at(options.rate.map(|rate| rate.get().into()));
-    let tally = generator.run(&OrderRequests::new(&items, &api.keys.api), pace)?;
+    let tally = generator.run(&OrderRequests::new(items, &api.keys.api), pace)?;
     let mut sample = Sample::of(&tally);
     terminal::show_step("reconciling");
-    sample.reconcile(&items, tally, api.stored_sales(&items)?);
-    report.add(Case { workload: Workload::Sale, contender: Contender::Hotrow, connections }, None, Ok(sample));
-    Ok(report)
+    sample.reconcile(items, tally, api.stored_sales(items)?);
+    Ok(sample)
 }

@@ -5,6 +5,8 @@ use std::io::{self, Read};
 use anyhow::{Context, Result, bail};
 use memchr::memmem;
 
+const NO_CONTENT: u16 = 204;
+
 const READ_BYTES: usize = 1024;
 const HEADERS_MAX: usize = 32;
 
@@ -141,7 +143,7 @@ impl AnswerBuffer {
             }
         }
         let status = head.code.context("the server's answer has no status")?;
-        let Some(length) = length else {
+        let Some(length) = length.or((status == NO_CONTENT).then_some(0)) else {
             bail!("the server's answer has no Content-Length; point the benchmark at hotrow itself");
         };
         let body = received[head_bytes..].get(..length as usize);

@@ -137,6 +137,11 @@ impl RequestSource for OrderRequests<'_> {
         let credential = if self.tokens.is_empty() {
             request.body.push(r#"{"buyer":""#);
             write_buyer(click.buyer, &mut request.body);
+            if !self.items.variants.is_empty() {
+                let size =
+                    SmallRng::seed_from_u64(click.buyer.rotate_left(16)).random_range(0..self.items.variants.len());
+                request.body.push(r#"","variant":""#).number(size as u64);
+            }
             request.body.push(r#"","quantity":1}"#);
             Some(self.api_key)
         } else {

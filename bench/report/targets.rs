@@ -194,6 +194,8 @@ const MAIN_ON_POSTGRES: &[SpeedTarget] = &[
 const FURTHER_ON_POSTGRES: &[SpeedTarget] = &[
     ratio("4,096 connections / hot row", point(4096, Rate), rate(HotRow)).floor(AtLeast(0.8)),
     ratio("20% repeat clicks / hot row", rate(RepeatClicks), rate(HotRow)).floor(AtLeast(0.7)),
+    ratio("10 sizes / hot row", rate(TenSizes), rate(HotRow)).floor(AtLeast(0.85)),
+    ratio("200 sizes / hot row", rate(ManySizes), rate(HotRow)).floor(AtLeast(0.7)),
     ratio("Bulk / hot row", rate(Bulk), rate(HotRow)).floor(AtLeast(1.5)),
     ratio("Sold out / healthz", rate(SoldOut), rate(Healthz)).floor(AtLeast(0.85)),
     absolute("Sold out: commits", figure(SoldOut, Commits)).floor(AtMost(0.0)),

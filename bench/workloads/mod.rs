@@ -31,6 +31,8 @@ pub fn run(trial: &Trial, history: Option<&mut OrderHistory>) -> Result<Sample> 
         | Workload::SixteenInstances => orders::hot_row(trial, 0.0),
         Workload::RepeatClicks => orders::hot_row(trial, orders::REPEAT_SHARE),
         Workload::FourInstancesRepeats => orders::hot_row(trial, orders::CROSS_INSTANCE_REPEAT_SHARE),
+        Workload::TenSizes => orders::sizes(trial, 10),
+        Workload::ManySizes => orders::sizes(trial, 200),
         Workload::Bulk => orders::bulk(trial),
         Workload::Aged => history::aged(trial, history?),
         Workload::SoldOutAged => history::sold_out_aged(trial, history?),

@@ -37,6 +37,11 @@ pub fn hot_row(trial: &Trial, repeat_share: f64) -> Result<Sample> {
     trial.sell(&items, &orders)
 }
 
+pub fn sizes(trial: &Trial, count: u32) -> Result<Sample> {
+    let items = trial.create(ItemSet::hot("hot", AMPLE_STOCK).with_sizes(count))?;
+    trial.sell(&items, &trial.orders(&items))
+}
+
 pub fn bulk(trial: &Trial) -> Result<Sample> {
     let items = ample_item(trial)?;
     trial.sell(&items, &Batches(trial.orders(&items)))

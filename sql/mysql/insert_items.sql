@@ -1,1 +1,1 @@
-CALL hotrow_insert_items($1)
+CALL hotrow_add_items($1)

@@ -1,4 +1,4 @@
--- A lane's READ: some items, the orders in some slots, orders by id and the clock, from one snapshot.
+-- A lane's READ: some items with their variants, the orders in some slots, orders by id and the clock, from one snapshot.
 --
 -- Parameters: three tables as JSON arrays of rows. `request` says which caller a row is for.
 --   A row of the second or third ends in that caller's lookups.
@@ -29,8 +29,14 @@ WITH RECURSIVE taken (request, item, buyer_hash, slot, key_range) AS (
     STRAIGHT_JOIN hotrow_orders o FORCE INDEX (hotrow_orders_slot)
         ON o.item = t.item AND o.buyer_hash = t.buyer_hash AND o.slot = t.slot + 1
 )
-SELECT w.request, 'item', TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)), i.*, d.title, d.description,
-       NULL, NULL, o.*
+SELECT w.request, 'item', TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)), i.*,
+       IF(i.kind = _binary 'plain', NULL, (
+           SELECT CONCAT('[', GROUP_CONCAT(JSON_ARRAY(
+               v.number, CONVERT(v.id USING utf8mb4), v.first_stock, v.available, v.reserved, v.sold, v.price, v.title
+           )), ']')
+           FROM hotrow_variants v FORCE INDEX (PRIMARY) WHERE v.item = i.number
+       )),
+       d.title, d.description, NULL, NULL, o.*
 FROM JSON_TABLE($1, '$[*]' COLUMNS (
     request BIGINT PATH '$[0]', id VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[1]', detailed BIGINT PATH '$[2]'
 )) w
@@ -40,7 +46,7 @@ LEFT JOIN hotrow_orders o FORCE INDEX (PRIMARY) ON o.item = -1 AND o.id = -1
 
 UNION ALL
 
-SELECT t.request, 'slot', NULL, no_item.*, NULL, NULL, s.held, s.returned, o.*
+SELECT t.request, 'slot', NULL, no_item.*, NULL, NULL, NULL, s.held, s.returned, o.*
 FROM taken t
 STRAIGHT_JOIN hotrow_orders o FORCE INDEX (hotrow_orders_slot)
     ON o.item = t.item AND o.buyer_hash = t.buyer_hash AND o.slot = t.slot
@@ -49,7 +55,7 @@ LEFT JOIN hotrow_items no_item FORCE INDEX (PRIMARY) ON no_item.number = -1
 
 UNION ALL
 
-SELECT w.request, 'order', NULL, no_item.*, NULL, NULL, NULL, NULL, o.*
+SELECT w.request, 'order', NULL, no_item.*, NULL, NULL, NULL, NULL, NULL, o.*
 FROM JSON_TABLE($3, '$[*]' COLUMNS (
     request BIGINT PATH '$[0]', id VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[1]',
     NESTED PATH '$[2][*]' COLUMNS (wanted BIGINT PATH '$[0]')

@@ -3,8 +3,8 @@
 
 use super::cells;
 use crate::domain::{
-    Currency, Description, HoldSeconds, Invalid, ItemId, Money, Patch, Quantity, Stock, StoreName, Timestamp, Title,
-    with_item_fields,
+    Currency, Description, HoldSeconds, Invalid, ItemId, ItemKind, Money, Patch, Quantity, Stock, StoreName, Timestamp,
+    Title, with_item_fields,
 };
 use crate::store::Owned;
 
@@ -44,7 +44,11 @@ macro_rules! define_columns {
             SheetColumn {
                 name: STOCK,
                 read: |cell, row| cells::whole_number(cell).map(|stock| row.stock = stock),
-                write: |owned| guarded(&owned.snapshot.item.counters.available),
+                // A row cannot hold variants. Without a stock, it cannot create a plain item in their place either.
+                write: |owned| match owned.snapshot.item.kind {
+                    ItemKind::Plain => guarded(&owned.snapshot.item.counters.available),
+                    ItemKind::Variants | ItemKind::Shared => String::new(),
+                },
             },
             $(SheetColumn {
                 name: stringify!($detail),

@@ -5,24 +5,32 @@ use std::io::Write;
 use super::columns::{self, COLUMNS};
 use crate::store::{ROWS_PER_PAGE, Stores};
 
-/// `stock` is what is available now. Returns how many items there were.
-pub async fn export(stores: &Stores, output: impl Write) -> std::io::Result<usize> {
+#[derive(Default)]
+pub struct Exported {
+    pub items: u64,
+    /// Their rows have their rules, but neither stock nor variants.
+    pub items_with_variants: u64,
+}
+
+/// `stock` is what is available now.
+pub async fn export(stores: &Stores, output: impl Write) -> std::io::Result<Exported> {
     // Quoted throughout, so that no text starts a new cell in a spreadsheet that splits at semicolons.
     let mut writer = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(output);
     writer.write_record(columns::names()).map_err(into_io)?;
     let mut after = None;
-    let mut count = 0;
+    let mut exported = Exported::default();
     loop {
-        let page = stores.items(after.as_ref(), ROWS_PER_PAGE).await.map_err(std::io::Error::other)?;
-        let Some(last) = page.last() else {
-            writer.flush()?;
-            return Ok(count);
-        };
-        for item in &page {
+        let page = stores.items("", after.as_ref(), ROWS_PER_PAGE).await.map_err(std::io::Error::other)?;
+        for item in &page.items {
             writer.write_record(COLUMNS.iter().map(|column| (column.write)(item))).map_err(into_io)?;
+            exported.items += 1;
+            exported.items_with_variants += u64::from(!item.snapshot.item.variants.is_empty());
         }
-        after = Some(last.snapshot.item.id.clone());
-        count += page.len();
+        after = page.next_after;
+        if after.is_none() {
+            writer.flush()?;
+            return Ok(exported);
+        }
     }
 }
 

@@ -69,7 +69,7 @@ impl ImportPlan {
             stores.named(name).map_err(|reason| InvalidField::new(STORE, reason))?;
         }
         let (rules, details) = patch.apply(&Rules::default(), &Details::default())?;
-        self.creates.push(NewItem { id, stock, rules, details, store });
+        self.creates.push(NewItem { id, stock: Some(stock), variants: vec![], rules, details, store });
         Ok(())
     }
 
@@ -102,7 +102,7 @@ impl ImportPlan {
         queue: &Arc<Queue>,
         progress: impl Fn(usize),
     ) -> Result<(), ImportError> {
-        let create = async |items: &[NewItem]| create_items(stores, items).await.map(|()| progress(items.len()));
+        let create = async |items: &[NewItem]| create_items(stores, items).await.map(|_| progress(items.len()));
         let creates = stream::iter(self.creates.chunks(CREATES_PER_STATEMENT)).map(create);
         creates.buffer_unordered(STATEMENTS_AT_ONCE).try_collect::<()>().await.map_err(ImportError::Create)?;
         for updates in self.updates.chunks(ROWS_PER_PAGE) {

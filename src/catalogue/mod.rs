@@ -13,6 +13,6 @@ mod export;
 mod import;
 mod sheet;
 
-pub use export::export;
+pub use export::{Exported, export};
 pub use import::{ImportError, ImportPlan};
 pub use sheet::{FILE_BYTES_MAX, Fault, Sheet};

@@ -56,8 +56,11 @@ async fn export(option: &ConfigOption, bom: bool) -> anyhow::Result<ExitCode> {
     if bom {
         std::io::stdout().write_all("\u{feff}".as_bytes())?;
     }
-    let items = catalogue::export(&stores, std::io::stdout()).await.context("the export is incomplete")?;
-    eprintln!("Exported {}.", count(items as u64, "item"));
+    let exported = catalogue::export(&stores, std::io::stdout()).await.context("the export is incomplete")?;
+    eprintln!("Exported {}.", count(exported.items, "item"));
+    if exported.items_with_variants > 0 {
+        eprintln!("The file lacks the stock and the variants of {}.", count(exported.items_with_variants, "item"));
+    }
     Ok(ExitCode::SUCCESS)
 }
 

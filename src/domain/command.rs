@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Buyer, Delta, Details, Invalid, Item, Key, Note, Order, OrderId, Patch, Quantity, Status, Stock, Timestamp,
+    Adjust, Adjustment, Buyer, Details, Invalid, Item, Key, Money, NewVariant, Note, Order, OrderId, Patch, Quantity,
+    Status, Stock, Timestamp, Title, VariantId, VariantUnits,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,6 +13,7 @@ pub enum Command {
     Change(Change),
     Adjust(Adjust),
     Revise(Box<Patch>),
+    EditVariant(Box<VariantEdit>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,6 +21,8 @@ pub struct Purchase {
     pub buyer: Buyer,
     pub key: Key,
     pub quantity: Quantity,
+    /// One for each variant that is named, if any is. They add up to `quantity`.
+    pub lines: Vec<VariantUnits>,
     pub reference: Option<Note>,
     pub caller: Caller,
 }
@@ -51,49 +55,29 @@ pub struct Change {
 pub enum Action {
     Confirm { reference: Option<Note> },
     Cancel,
-    Refund,
+    Refund { part: Option<Box<RefundPart>>, restock: bool },
     Extend { expires_at: Timestamp },
     Expire,
 }
 
+/// Some of an order's units. Unlike a refund of all that is left, it needs a key to be safe to repeat.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Adjust {
+pub struct RefundPart {
     pub key: Key,
-    pub change: StockChange,
-    pub reason: Option<Note>,
+    pub quantity: Quantity,
+    /// As in a purchase.
+    pub lines: Vec<VariantUnits>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StockChange {
-    By(Delta),
-    /// `expected` is what the caller last saw, so that a stale form cannot undo a sale.
-    To {
-        set: Stock,
-        expected: Stock,
-    },
-}
-
-impl StockChange {
-    pub fn delta(self) -> i64 {
-        match self {
-            Self::By(delta) => delta.get(),
-            Self::To { set, expected } => set.get() - expected.get(),
-        }
-    }
-
-    pub fn expected(self) -> Option<Stock> {
-        match self {
-            Self::By(_) => None,
-            Self::To { expected, .. } => Some(expected),
-        }
-    }
-}
-
-/// An adjustment that took effect.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Adjustment {
-    pub request: Adjust,
-    pub created_at: Timestamp,
+pub enum VariantEdit {
+    Add(NewVariant),
+    /// `None` keeps a field, `Some(None)` clears it.
+    Revise {
+        id: VariantId,
+        title: Option<Option<Title>>,
+        price: Option<Option<Money>>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -109,10 +93,18 @@ pub enum Refusal {
     NoSuchItem,
     #[error("the item has no such order")]
     NoSuchOrder,
+    #[error("the item has no such variant")]
+    NoSuchVariant,
+    #[error("the item has a variant with this id")]
+    VariantExists,
     #[error("no units are available")]
     SoldOut,
     #[error("only {available} available")]
     InsufficientStock { available: i64 },
+    #[error("no units of this variant are available")]
+    VariantSoldOut(VariantId),
+    #[error("only {available} of this variant available")]
+    InsufficientVariantStock { variant: VariantId, available: i64 },
     #[error("the limit is {limit} per buyer, and this buyer has {held}")]
     LimitReached { limit: Quantity, held: i64 },
     #[error("this buyer has given back {0} orders of this item, and can order more only through the shop")]
@@ -121,6 +113,8 @@ pub enum Refusal {
     NotStarted { starts_at: Timestamp },
     #[error("the sale ended at {ends_at}")]
     Ended { ends_at: Timestamp },
+    #[error("the sale is paused")]
+    Paused,
     #[error("this item is ordered through the link that its challenge gives")]
     ChallengeRequired,
     #[error("this Idempotency-Key was used with other content; use a new key for a new request")]
@@ -129,6 +123,12 @@ pub enum Refusal {
     StockChanged { available: i64, expected: Stock },
     #[error("the order is {0}")]
     OrderIs(Status),
+    #[error("only {left} left to refund")]
+    TooManyRefunded { left: i64 },
+    #[error("{reserved} of its units are reserved; pause the item, and let those holds end first")]
+    ItemHasHolds { reserved: i64 },
+    #[error("{sold} of its units are sold; send `?with_orders=true` to delete their orders too")]
+    ItemHasSales { sold: i64 },
     #[error(transparent)]
     Invalid(#[from] Invalid),
 }

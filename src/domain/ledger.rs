@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 use strum::{IntoStaticStr, VariantArray};
 
-use super::{Counters, Delta, Key, OrderId, Quantity, Status, Timestamp};
+use super::{Counters, Delta, Key, OrderId, Quantity, Status, Timestamp, VariantId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
@@ -21,14 +21,19 @@ pub enum Event {
     /// The same thing happened to a run of consecutive ids: the first, and how many. A batch of
     /// new orders is usually one run.
     Orders(OrderEvent, i64, u32),
+    /// A refund that left units: the order's id, and the refund's position among that order's.
+    PartlyRefunded(i64, usize),
     Adjusted {
         key: Key,
         delta: Delta,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        variant: Option<VariantId>,
+        /// Whether it keeps the units of a refund in this entry from going back on sale.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_write_off: bool,
     },
     /// The limit is kept so that an audit can hold each order against the limit of its time.
-    Revised {
-        previous_limit: Option<Quantity>,
-    },
+    Revised { previous_limit: Option<Quantity> },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, IntoStaticStr, VariantArray)]
@@ -40,6 +45,7 @@ pub enum OrderEvent {
     Confirmed,
     Cancelled,
     Expired,
+    PartlyRefunded,
     Refunded,
 }
 
@@ -48,7 +54,7 @@ impl OrderEvent {
     pub fn status(self) -> Status {
         match self {
             Self::Reserved | Self::Extended => Status::Reserved,
-            Self::Confirmed => Status::Confirmed,
+            Self::Confirmed | Self::PartlyRefunded => Status::Confirmed,
             Self::Cancelled => Status::Cancelled,
             Self::Expired => Status::Expired,
             Self::Refunded => Status::Refunded,
@@ -69,6 +75,7 @@ impl Event {
     pub fn orders(&self) -> impl Iterator<Item = (OrderEvent, OrderId)> + use<> {
         let run = match *self {
             Self::Orders(event, first, count) => Some((event, first..first.saturating_add(count.into()))),
+            Self::PartlyRefunded(id, _) => Some((OrderEvent::PartlyRefunded, id..id.saturating_add(1))),
             Self::Adjusted { .. } | Self::Revised { .. } => None,
         };
         run.into_iter().flat_map(|(event, ids)| ids.map(move |id| (event, OrderId(id))))
@@ -78,7 +85,7 @@ impl Event {
     pub fn count(&self) -> usize {
         match self {
             Self::Orders(_, _, count) => *count as usize,
-            Self::Adjusted { .. } | Self::Revised { .. } => 1,
+            Self::PartlyRefunded(..) | Self::Adjusted { .. } | Self::Revised { .. } => 1,
         }
     }
 }
@@ -88,11 +95,12 @@ impl Entry {
     pub fn leave_out(&mut self, orders: &[OrderId]) {
         let mut events = vec![];
         for event in self.events.drain(..) {
-            for (what, id) in event.orders().filter(|(_, id)| !orders.contains(id)) {
-                Event::append(&mut events, what, id);
-            }
             if !matches!(event, Event::Orders(..)) {
                 events.push(event);
+                continue;
+            }
+            for (what, id) in event.orders().filter(|(_, id)| !orders.contains(id)) {
+                Event::append(&mut events, what, id);
             }
         }
         self.events = events;

@@ -1,5 +1,6 @@
 //! Items, orders, commands and the rules that bind them. No I/O, no clock, no async.
 
+mod adjustment;
 mod command;
 mod decide;
 mod item;
@@ -10,16 +11,18 @@ mod rules;
 mod slot;
 mod time;
 mod values;
+mod variant;
 
 pub mod audit;
 pub mod moves;
 pub mod snowflake;
 
-pub use command::{Action, Adjust, Adjustment, Caller, Change, Command, Outcome, Purchase, Refusal, StockChange};
-pub use decide::{Batch, Decision, Snapshot, StandingChange, Verdict, decide};
-pub use item::{Counters, Item, ItemNumber, NewItem};
+pub use adjustment::{Adjust, Adjustment, StockChange};
+pub use command::{Action, Caller, Change, Command, Outcome, Purchase, RefundPart, Refusal, VariantEdit};
+pub use decide::{Batch, Decision, Snapshot, StandingChange, VariantChange, Verdict, decide};
+pub use item::{Counters, Item, ItemKind, ItemNumber, NewItem};
 pub use ledger::{Entry, Event, OrderEvent};
-pub use order::{Order, OrderId, Status};
+pub use order::{Line, Order, OrderId, Refund, Status};
 pub use placement::{Placement, Role, Transition};
 pub(crate) use rules::with_item_fields;
 pub use rules::{Details, InvalidField, Patch, Phase, Rules};
@@ -27,5 +30,6 @@ pub use slot::{Slot, SlotHasher, Standing};
 pub use time::Timestamp;
 pub use values::{
     Buyer, Currency, Delta, Description, HoldSeconds, INTEGER_MAX, Invalid, ItemId, Key, Money, Note, Quantity, Stock,
-    StoreName, Title,
+    StoreName, Title, VariantId,
 };
+pub use variant::{NewVariant, VARIANTS_MAX, Variant, VariantUnits};

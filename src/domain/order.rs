@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize, Serializer};
 use strum::{EnumString, IntoStaticStr, VariantArray};
 
-use super::{Buyer, Counters, Currency, Invalid, Key, Money, Note, Quantity, Slot, Timestamp};
+use super::{Buyer, Counters, Currency, Invalid, Key, Money, Note, Quantity, Slot, Timestamp, VariantId, VariantUnits};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct OrderId(pub i64);
@@ -73,6 +73,8 @@ pub struct Order {
     pub key: Key,
     pub slot: Slot,
     pub quantity: Quantity,
+    /// Empty unless the item has variants. Otherwise they add up to `quantity`, and have the prices.
+    pub lines: Vec<Line>,
     pub unit_price: Option<Money>,
     pub currency: Option<Currency>,
     /// As sent with the order. It never changes, so that a retry can be told from a reused key.
@@ -84,6 +86,28 @@ pub struct Order {
     pub confirmed_reference: Option<Note>,
     pub updated_at: Timestamp,
     pub expires_at: Option<Timestamp>,
+    /// The oldest first. An order that schema 1 refunded has none.
+    pub refunds: Vec<Refund>,
+}
+
+/// An order's units of one variant. It is stored as a JSON array of these fields, in this order.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct Line {
+    pub variant: VariantId,
+    pub quantity: Quantity,
+    pub unit_price: Option<Money>,
+}
+
+/// The serialized form of this type is a stored format.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Refund {
+    /// `None` for a refund of all that was left.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<Key>,
+    pub quantity: Quantity,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lines: Vec<VariantUnits>,
+    pub restock: bool,
 }
 
 impl Order {
@@ -96,14 +120,40 @@ impl Order {
         self.confirmed_reference.as_ref().or(self.placed_reference.as_ref())
     }
 
+    /// The price that all of its units have, if they have one price.
+    pub fn common_price(&self) -> Option<Money> {
+        let Some(first) = self.lines.first() else { return self.unit_price };
+        first.unit_price.filter(|_| self.lines.iter().all(|line| line.unit_price == first.unit_price))
+    }
+
+    pub fn refunded(&self) -> i64 {
+        if self.status == Status::Refunded {
+            return self.quantity.get();
+        }
+        self.refunds.iter().map(|refund| refund.quantity.get()).sum()
+    }
+
+    pub fn refunded_of(&self, line: &Line) -> i64 {
+        let refunded = self.refunds.iter().flat_map(|refund| &refund.lines);
+        refunded.filter(|units| units.variant == line.variant).map(|units| units.quantity.get()).sum()
+    }
+
     /// What counts against its buyer's limit.
     pub fn units_held(&self) -> i64 {
-        if self.status.holds_units() { self.quantity.get() } else { 0 }
+        if self.status.holds_units() { self.quantity.get() - self.refunded() } else { 0 }
     }
 
     /// How this order, as it stands, has shifted its item's counters.
     pub fn effect(&self) -> Counters {
-        let units = self.quantity.get();
+        self.effect_of_units(self.units_held())
+    }
+
+    /// The same for the counters of one line's variant.
+    pub fn effect_of(&self, line: &Line) -> Counters {
+        self.effect_of_units(line.quantity.get() - self.refunded_of(line))
+    }
+
+    fn effect_of_units(&self, units: i64) -> Counters {
         match self.status {
             Status::Reserved => Counters { available: -units, reserved: units, sold: 0 },
             Status::Confirmed => Counters { available: -units, reserved: 0, sold: units },

@@ -17,6 +17,8 @@ pub enum Role {
     Moved,
     /// Receiving a copy from its peer.
     Incoming,
+    /// The item is gone, and its rows here are being purged. The peer is this store, so that the index of moves finds it.
+    Deleted,
 }
 
 /// What one store's row says about its part in an item.
@@ -99,6 +101,11 @@ impl Placement {
     /// A `moved` row without a peer has nothing left to purge.
     pub fn purged(&self) -> Transition {
         self.change_to(Role::Moved, self.epoch, None)
+    }
+
+    /// For a row in `store` that is not the owner's, once the owner's is `deleted`.
+    pub fn delete(&self, store: &StoreName) -> Transition {
+        self.change_to(Role::Deleted, self.epoch, Some(store.clone()))
     }
 
     /// Lifts a freeze and a pace. That is safe at any moment: instances wait for the lease only so that a live

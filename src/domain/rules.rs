@@ -35,6 +35,9 @@ macro_rules! with_item_fields {
                 public: bool,
                 /// Whether a buyer with a token must solve a challenge first.
                 challenge: bool,
+                /// Whether new orders are refused for now. Those that exist go on as usual.
+                #[not_in_sale_view = "its state tells"]
+                paused: bool,
             }
         }
     };
@@ -79,7 +82,7 @@ macro_rules! define_structs {
 
 with_item_fields!(define_structs);
 
-fn patched<T: Clone>(change: &Option<T>, current: &T) -> T {
+pub(super) fn patched<T: Clone>(change: &Option<T>, current: &T) -> T {
     change.as_ref().unwrap_or(current).clone()
 }
 
@@ -107,6 +110,7 @@ impl From<InvalidField> for Refusal {
 pub enum Phase {
     NotStarted { starts_at: Timestamp },
     Open,
+    Paused,
     Ended { ends_at: Timestamp },
 }
 
@@ -129,8 +133,18 @@ impl Rules {
     pub fn phase(&self, now: Timestamp) -> Phase {
         match (self.starts_at, self.ends_at) {
             (_, Some(ends_at)) if now >= ends_at => Phase::Ended { ends_at },
+            _ if self.paused => Phase::Paused,
             (Some(starts_at), _) if now < starts_at => Phase::NotStarted { starts_at },
             _ => Phase::Open,
+        }
+    }
+
+    pub fn check_open(&self, now: Timestamp) -> Result<(), Refusal> {
+        match self.phase(now) {
+            Phase::NotStarted { starts_at } => Err(Refusal::NotStarted { starts_at }),
+            Phase::Open => Ok(()),
+            Phase::Paused => Err(Refusal::Paused),
+            Phase::Ended { ends_at } => Err(Refusal::Ended { ends_at }),
         }
     }
 }

@@ -21,7 +21,7 @@ impl Invalid {
 }
 
 macro_rules! text {
-    ($(#[$doc:meta])* $name:ident, $bytes:expr, $check:expr) => {
+    ($(#[$doc:meta])* $name:ident, $bytes:expr, $check:expr $(, $normalize:ident)?) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[serde(try_from = "CompactString")]
@@ -44,7 +44,7 @@ macro_rules! text {
                     let (least, most) = Self::BYTES.into_inner();
                     return Err(Invalid(format!("must be {least} to {most} bytes long, not {}", text.len())));
                 }
-                Ok(Self(text))
+                Ok(Self(text$(.$normalize())?))
             }
         }
 
@@ -65,6 +65,7 @@ macro_rules! text {
 }
 
 text!(ItemId, 1..=255, path_segment);
+text!(VariantId, 1..=255, path_segment);
 text!(Buyer, 1..=255, one_line);
 text!(
     /// An idempotency key.
@@ -76,8 +77,15 @@ text!(
 );
 text!(Title, 1..=1000, one_line);
 text!(Description, 1..=16_000, several_lines);
-text!(Currency, 3..=3, currency_code);
+text!(Currency, 3..=3, currency_code, to_ascii_uppercase);
 text!(StoreName, 1..=64, one_line);
+
+impl Currency {
+    /// How many digits of a price stand after the decimal point, if ISO 4217 says.
+    pub fn minor_digits(&self) -> Option<u16> {
+        iso_currency::Currency::from_code(self.as_str())?.exponent()
+    }
+}
 
 fn one_line(text: &str) -> Result<(), Invalid> {
     no_controls_but(text, &[])

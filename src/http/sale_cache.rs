@@ -139,6 +139,7 @@ impl SaleCache {
     async fn read_with_details(&self, item: &ItemId, previous: Option<&SaleLookup>) -> store::Result<Option<Snapshot>> {
         if let Some(SaleLookup::Public(previous)) = previous
             && let Some(snapshot) = self.read_if_public(item, Wanted::item()).await?
+            && snapshot.item.number == previous.snapshot.item.number
             && snapshot.item.rules_revision == previous.snapshot.item.rules_revision
         {
             return Ok(Some(Snapshot { details: previous.snapshot.details.clone(), ..snapshot }));

@@ -1,6 +1,7 @@
 //! What a running instance does besides queueing: it leases order ids, reports on itself, probes its
-//! stores, and finds the holds that are due.
+//! stores, finds the holds that are due, and finishes deletions.
 
+mod deletions;
 mod expiry;
 mod health;
 mod id_lease;
@@ -40,6 +41,11 @@ pub fn spawn_background_tasks(
             move || health::watch(stores.clone(), store.clone(), is_up.clone())
         };
         tasks.spawn(restart_on_panic("health", metrics.task_panics.clone(), watch));
+        let finish = {
+            let (stores, store) = (stores.clone(), store.clone());
+            move || deletions::finish(stores.clone(), store.clone())
+        };
+        tasks.spawn(restart_on_panic("deletions", metrics.task_panics.clone(), finish));
         for age in [HoldAge::Recent, HoldAge::Older] {
             let (store, queue) = (store.clone(), queue.clone());
             let sweep = move || Sweeper::new(store.clone(), queue.clone(), age).run();

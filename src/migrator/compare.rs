@@ -50,7 +50,7 @@ impl Comparison {
                 self.after_order = last.id;
             }
             if let Some(last) = adjustments.last() {
-                self.after_key = Some(last.request.key.clone());
+                self.after_key = Some(last.key.clone());
             }
             let no_more_orders = orders.len() < ORDERS_PER_STEP || orders.iter().all(|order| order.created_at > began);
             let no_more_adjustments = adjustments.len() < ROWS_PER_PAGE;
@@ -107,9 +107,9 @@ async fn orders_after(store: &Store, item: &Item, after: OrderId) -> Result<Vec<
 /// The copy must be the same, or a later revision that differs only in what a revision can change.
 fn check_order(original: &Order, copy: &Order) -> Result<()> {
     let same = if copy.revision > original.revision {
-        let Order { revision, status, confirmed_reference, updated_at, expires_at, .. } = original.clone();
-        let rewound = Order { revision, status, confirmed_reference, updated_at, expires_at, ..copy.clone() };
-        rewound == *original
+        let Order { revision, status, confirmed_reference, updated_at, expires_at, refunds, .. } = original.clone();
+        let rewound = Order { revision, status, confirmed_reference, updated_at, expires_at, refunds, ..copy.clone() };
+        rewound == *original && copy.refunds.starts_with(&original.refunds)
     } else {
         copy == original
     };
@@ -120,11 +120,11 @@ fn check_order(original: &Order, copy: &Order) -> Result<()> {
 }
 
 async fn check_adjustments(target: &Store, item: &Item, originals: &[Adjustment]) -> Result<()> {
-    let keys: Vec<_> = originals.iter().map(|original| &original.request.key).collect();
+    let keys: Vec<_> = originals.iter().map(|original| &original.key).collect();
     let copies = target.adjustments().by_key(item.number, &keys).await.map_err(at(target))?;
     for (original, copy) in originals.iter().zip(copies) {
         if copy.as_ref() != Some(original) {
-            let key = original.request.key.as_str();
+            let key = original.key.as_str();
             return Err(MoveError::Differs(format!("adjustment {key:?} is missing or not the same")));
         }
     }
@@ -172,7 +172,7 @@ pub(super) fn items(original: &Snapshot, copy: &Snapshot) -> Result<()> {
         )));
     }
     if copy.item != expected || copy.details != original.details {
-        return Err(MoveError::Differs("the rules are not the same".into()));
+        return Err(MoveError::Differs("the rules or the variants are not the same".into()));
     }
     Ok(())
 }

@@ -25,6 +25,8 @@ const RETRY_PAUSE: Duration = Duration::from_millis(50);
 pub struct Mover {
     stores: Arc<Stores>,
     item: ItemId,
+    /// Once known. An item that takes the id after a deletion is not the one to move.
+    number: Option<ItemNumber>,
     goal: Goal,
     survey: Survey,
     /// Once known, only its two stores are asked until it ends, so that no third can lengthen the freeze.
@@ -62,6 +64,7 @@ impl Mover {
             follower: Follower::new(stores.clone(), rate_limit),
             stores,
             item,
+            number: None,
             goal,
             survey: Survey::default(),
             link: None,
@@ -125,7 +128,7 @@ impl Mover {
         }
         let is_goal = |store: &Store| matches!(&self.goal, Goal::MoveTo(goal) if goal == store.name());
         let asked = self.stores.all().iter().filter(|store| store.is_healthy() || is_goal(store));
-        self.survey = Survey::of(&self.item, asked).await.complete()?;
+        self.adopt(Survey::of(&self.item, asked).await)?;
         let step = self.next_step();
         if matches!(step, Step::Unclear(_)) {
             // The owner may be a store that was down at the start.
@@ -136,10 +139,11 @@ impl Mover {
 
     /// Asks only the two stores of the move under way. `None` if there is no such move, or they cannot tell.
     async fn plan_current_move(&mut self) -> Result<Option<Step>> {
-        let Some(link) = &self.link else { return Ok(None) };
+        let Some(link) = self.link.clone() else { return Ok(None) };
         let ends = [self.stores.named(&link.source)?, self.stores.named(&link.target)?];
-        self.survey = Survey::of(&self.item, ends.into_iter()).await.complete()?;
-        let is_same_move = self.survey.snapshot(&link.source).item.placement.epoch == link.epoch;
+        self.adopt(Survey::of(&self.item, ends.into_iter()).await)?;
+        let is_same_move =
+            self.survey.rows.iter().any(|row| row.store == link.source && row.placement.epoch == link.epoch);
         let step = self.next_step();
         // This move was claimed already, so a second claim means that someone has aborted it.
         if matches!(step, Step::Turn { turn: Turn::Claim, .. }) {
@@ -150,6 +154,15 @@ impl Mover {
         }
         self.link = None;
         Ok(None)
+    }
+
+    fn adopt(&mut self, survey: Survey) -> Result<()> {
+        self.survey = survey.complete()?;
+        self.number = self.number.or(self.survey.number());
+        if self.number != self.survey.number() {
+            return Err(MoveError::NoSuchItem);
+        }
+        Ok(())
     }
 
     fn next_step(&self) -> Step {
@@ -324,8 +337,9 @@ impl Mover {
         let Some(link) = self.link.clone() else { return };
         let ends = self.stores.all().iter().filter(|store| [&link.source, &link.target].contains(&store.name()));
         self.survey = Survey::of(&self.item, ends).await;
-        if let Some((name, transition)) = releasing_transition(&link, &self.survey.rows) {
-            let number = self.survey.snapshot(&name).item.number;
+        if let Some(number) = self.number
+            && let Some((name, transition)) = releasing_transition(&link, &self.survey.rows)
+        {
             drop(self.survey.store(&name).placements().apply(number, &transition).await);
         }
         self.end_pause();

@@ -61,6 +61,6 @@ async fn count_adjustments(store: &Store, item: ItemNumber) -> Result<u64> {
         let mut page = store.adjustments().page(item, after.as_ref()).await.map_err(at(store))?;
         count += page.len() as u64;
         let Some(last) = page.pop() else { return Ok(count) };
-        after = Some(last.request.key);
+        after = Some(last.key);
     }
 }

@@ -33,7 +33,7 @@ impl MoveState {
             Role::Active => Self::Copying,
             Role::Frozen => Self::Frozen,
             Role::Moved if owner.placement.epoch == placement.epoch => Self::Purging,
-            Role::Moved | Role::Incoming => Self::Revoked,
+            Role::Moved | Role::Incoming | Role::Deleted => Self::Revoked,
         }
     }
 }
@@ -87,6 +87,9 @@ impl MoveStatus {
     }
 
     fn of(item: ItemId, rows: &[PlacementRow]) -> Option<Self> {
+        if rows.iter().any(|row| row.placement.role == Role::Deleted) {
+            return None;
+        }
         // A move has up to two rows with a peer. Take the latest move's, and the source's if both have one.
         let unfinished = rows.iter().filter(|row| row.placement.peer.is_some());
         let row = unfinished.max_by_key(|row| (row.placement.epoch, row.placement.role != Role::Incoming))?;

@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 
 use super::{MoveError, Result, at};
 use crate::domain::moves::PlacementRow;
-use crate::domain::{ItemId, Snapshot, StoreName};
+use crate::domain::{ItemId, ItemNumber, Role, Snapshot, StoreName};
 use crate::store::{Owned, Store, Wanted};
 
 #[derive(Default)]
@@ -35,15 +35,22 @@ impl Survey {
         survey
     }
 
-    /// Fails unless every store answered, and at least one has the item.
+    /// Fails unless every store answered, and at least one has the item, and none has deleted it.
     pub fn complete(mut self) -> Result<Self> {
         if let Some(failure) = self.failures.pop() {
             return Err(failure);
         }
-        if self.rows.is_empty() {
+        let is_deleted = self.rows.iter().any(|row| row.placement.role == Role::Deleted);
+        if self.number().is_none() || is_deleted {
             return Err(MoveError::NoSuchItem);
         }
         Ok(self)
+    }
+
+    /// `None` unless the rows are all of one item. An id can be deleted and used again during a survey.
+    pub fn number(&self) -> Option<ItemNumber> {
+        let number = self.found.first()?.snapshot.item.number;
+        self.found.iter().all(|row| row.snapshot.item.number == number).then_some(number)
     }
 
     pub fn store(&self, name: &StoreName) -> &Arc<Store> {

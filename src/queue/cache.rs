@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::buyer_filter::FilterProgress;
 use super::known_buyers::KnownBuyers;
 use super::ticket::Ticket;
-use crate::domain::{Item, Role, Snapshot, Timestamp};
+use crate::domain::{Command, Item, Purchase, Role, Snapshot, Timestamp, VariantChange};
 use crate::store::{COALESCED_ORDERS_MAX, COMMIT_WINDOW, Committed, Owned, Store};
 
 /// A lane that has been quiet for longer assumes nothing: its one lookup is cheap, and a wrong guess
@@ -55,8 +55,20 @@ impl LaneCache {
         // A batch that shares its commit cannot skip a repeat.
         let would_fail_on_repeat = self.expects_repeats() && tickets.len() <= COALESCED_ORDERS_MAX;
         let may_assume = is_warm && self.wary_rounds_left == 0 && !would_fail_on_repeat;
-        let is_unknown = |ticket: &Ticket| ticket.is_purchase() && !self.buyers.contains(ticket.buyer_hash);
-        tickets.iter().map(|ticket| may_assume && is_unknown(ticket)).collect()
+        let needs_no_lookup = |ticket: &Ticket| match &ticket.command {
+            Command::Place(purchase) => !self.buyers.contains(ticket.buyer_hash) && !self.lacks_variant_for(purchase),
+            _ => false,
+        };
+        tickets.iter().map(|ticket| may_assume && needs_no_lookup(ticket)).collect()
+    }
+
+    /// A refusal needs its buyer looked up. Seeing it coming spares the buyers of the other variants their lookups.
+    fn lacks_variant_for(&self, purchase: &Purchase) -> bool {
+        let Some(CachedItem { item, .. }) = &self.item else { return false };
+        purchase.lines.iter().any(|line| {
+            let variant = item.variant(&line.variant);
+            variant.is_none_or(|variant| variant.available.is_some_and(|available| available < line.quantity.get()))
+        })
     }
 
     /// A snapshot from the cache for so many new buyers, if the stock seems to last.
@@ -89,7 +101,7 @@ impl LaneCache {
         });
     }
 
-    pub fn note_commit(&mut self, committed: &Committed, revised: bool) {
+    pub fn note_commit(&mut self, committed: &Committed, variants: &[VariantChange], raises_revision: bool) {
         if committed.version != self.last_commit_version + 1 {
             self.commits_in_a_row = 0;
         }
@@ -101,13 +113,20 @@ impl LaneCache {
         };
 
         if let Some(cached) = &mut self.item
+            && cached.item.number == committed.item
             && cached.item.version < committed.version
         {
             cached.item.version = committed.version;
             cached.item.counters = committed.counters;
+            // Other writers' changes to the variants show only in the next READ.
+            for change in variants {
+                if let Some(variant) = cached.item.variants.get_mut(change.number) {
+                    variant.shift(change.delta);
+                }
+            }
             cached.updated_at = Instant::now();
             self.filter = FilterProgress::default();
-            if revised {
+            if raises_revision {
                 cached.guesses_left = 0;
             }
         }
@@ -145,7 +164,7 @@ mod tests {
     use tokio_util::sync::CancellationToken;
 
     use super::*;
-    use crate::domain::{Caller, Command, Counters, Details, NewItem, OrderId, Purchase, Quantity, Rules};
+    use crate::domain::{Caller, Counters, Details, NewItem, OrderId, Quantity, Rules};
     use crate::store::simulated::SimulatedServer;
     use crate::store::{Wanted, create_items};
 
@@ -156,7 +175,8 @@ mod tests {
         let stores = SimulatedServer::new(0, "", Box::new(|_| ())).connect(CancellationToken::new()).await;
         let item = NewItem {
             id: "a".parse().unwrap(),
-            stock: (STOCK as i64).try_into().unwrap(),
+            stock: (STOCK as i64).try_into().ok(),
+            variants: vec![],
             rules: Rules::default(),
             details: Details::default(),
             store: None,
@@ -181,6 +201,7 @@ mod tests {
                 buyer: buyer.to_string().parse().unwrap(),
                 key: "k".parse().unwrap(),
                 quantity: Quantity::ONE,
+                lines: vec![],
                 reference: None,
                 caller: Caller::Shop,
             };
@@ -208,10 +229,10 @@ mod tests {
         assert_eq!(assumed(&cache, 40), 0);
 
         for version in 1..=REPEAT_COMMITS {
-            cache.note_commit(&committed(&cache, version.into()), false);
+            cache.note_commit(&committed(&cache, version.into()), &[], false);
         }
         assert!(!cache.expects_repeats());
-        cache.note_commit(&Committed { repeats: Some(vec![OrderId(1)]), ..committed(&cache, 99) }, false);
+        cache.note_commit(&Committed { repeats: Some(vec![OrderId(1)]), ..committed(&cache, 99) }, &[], false);
         assert!(cache.expects_repeats());
     }
 
@@ -230,9 +251,9 @@ mod tests {
         assert_eq!(std::iter::from_fn(|| cache.guess(STOCK)).count(), GUESSES_MAX as usize);
 
         let mut cache = cache_of(|_| ()).await;
-        cache.note_commit(&committed(&cache, 1), false);
+        cache.note_commit(&committed(&cache, 1), &[], false);
         assert_eq!(cache.guess(1).unwrap().snapshot.item.counters.available, 50);
-        cache.note_commit(&committed(&cache, 2), true);
+        cache.note_commit(&committed(&cache, 2), &[], true);
         assert!(cache.guess(1).is_none(), "the rules have changed");
     }
 
@@ -241,10 +262,10 @@ mod tests {
         let mut cache = cache_of(|_| ()).await;
         for version in 1..=SOLE_WRITER_COMMITS {
             assert!(!cache.is_sole_writer());
-            cache.note_commit(&committed(&cache, version.into()), false);
+            cache.note_commit(&committed(&cache, version.into()), &[], false);
         }
         assert!(cache.is_sole_writer());
-        cache.note_commit(&committed(&cache, i64::from(SOLE_WRITER_COMMITS) + 2), false);
+        cache.note_commit(&committed(&cache, i64::from(SOLE_WRITER_COMMITS) + 2), &[], false);
         assert!(!cache.is_sole_writer());
     }
 }

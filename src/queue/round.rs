@@ -11,7 +11,8 @@ use super::lane::Lane;
 use super::ticket::Ticket;
 use super::{Failure, Queue, Success};
 use crate::domain::{
-    Batch, Command, Decision, Item, OrderId, Outcome, Refusal, Role, Snapshot, Status, Verdict, decide,
+    Batch, Command, Decision, Item, ItemKind, OrderId, Outcome, Refusal, Role, Snapshot, Status, VariantChange,
+    Verdict, decide,
 };
 use crate::store::{CommitOptions, Committed, Contention, Owned, Result, Store, StoreError, Wanted};
 
@@ -127,7 +128,7 @@ impl<'a> Round<'a> {
                 }
                 Command::Change(change) => wanted.orders.push(change.order),
                 Command::Adjust(adjust) => adjustment_key = Some(&adjust.key),
-                Command::Revise(_) => wanted.details = true,
+                Command::Revise(_) | Command::EditVariant(_) => wanted.details = true,
             }
         }
         let item = &self.lane.item;
@@ -161,7 +162,11 @@ impl<'a> Round<'a> {
         let decision = decide(snapshot, commands, first_id, self.queue.stores.hasher());
         // The table's CHECK would refuse this too, but as a conflict, which is tried again.
         let counters = snapshot.item.counters + decision.batch.delta;
-        if counters.reserved < 0 || counters.sold < 0 {
+        let lacks_units = |change: &VariantChange| {
+            let variant = &snapshot.item.variants[change.number];
+            variant.reserved + change.delta.reserved < 0 || variant.sold + change.delta.sold < 0
+        };
+        if counters.reserved < 0 || counters.sold < 0 || decision.batch.variants.iter().any(lacks_units) {
             return Err(StoreError::Corrupt("the item's counters hold fewer units than its orders".into()));
         }
         Ok(decision)
@@ -207,7 +212,7 @@ impl<'a> Round<'a> {
             _ => Contention::OtherWriters,
         };
         // A ticket may have been deferred for the units of a repeat, and must not lose them to a later one.
-        let skips_repeats = cache.expects_repeats() && !has_deferred;
+        let skips_repeats = cache.expects_repeats() && !has_deferred && snapshot.item.kind == ItemKind::Plain;
         Some(Prepared {
             store,
             batch: Arc::new(batch),
@@ -230,7 +235,7 @@ impl<'a> Round<'a> {
             }
         }
         let committed = committed?;
-        self.lane.cache.lock().note_commit(&committed, batch.revised.is_some());
+        self.lane.cache.lock().note_commit(&committed, &batch.variants, batch.raises_revision);
         let repeats = committed.repeats.unwrap_or_default();
 
         let mut writes = 0;

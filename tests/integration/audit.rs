@@ -12,6 +12,7 @@ use crate::support::{Engine, Output, Shop, assert_mentions, on_every_engine};
 
 on_every_engine!(
     each_kind_of_corruption_is_caught,
+    corrupted_variants_and_refunds_are_caught,
     a_running_sale_passes,
     small_items_share_statements_and_a_large_one_is_sorted_on_disk
 );
@@ -46,7 +47,7 @@ const CORRUPTIONS: [(&str, &str); 20] = [
         "which no rule allows",
     ),
     ("UPDATE hotrow_adjustments SET delta = 6 WHERE item = @", "is missing or differs"),
-    ("INSERT INTO hotrow_adjustments VALUES (@, 'extra', 1, NULL, NULL, 0)", "is not in the ledger"),
+    ("INSERT INTO hotrow_adjustments VALUES (@, 'extra', 1, NULL, NULL, 0, NULL, NULL)", "is not in the ledger"),
 ];
 
 async fn each_kind_of_corruption_is_caught(engine: Engine) {
@@ -79,6 +80,32 @@ async fn each_kind_of_corruption_is_caught(engine: Engine) {
     shop.normal.run(&format!("DELETE FROM hotrow_items WHERE id = '{last}'")).await;
     assert_mentions(&shop.hotrow(&["audit", "--json"]).await.exits(1).stdout, &["whose own row is gone"]);
     assert_mentions(&shop.hotrow(&["audit", last]).await.exits(2).stderr, &["there is no item"]);
+}
+
+async fn corrupted_variants_and_refunds_are_caught(engine: Engine) {
+    let corruptions = [
+        ("UPDATE hotrow_variants SET available = 5 WHERE item = @ AND number = 0", "\"S\": available is 5"),
+        ("UPDATE hotrow_variants SET sold = 0 WHERE item = @ AND number = 1", "\"M\": sold is 0"),
+        ("UPDATE hotrow_variants SET first_stock = 1 WHERE item = @ AND number = 0", "\"S\": oversold by"),
+        ("DELETE FROM hotrow_variants WHERE item = @ AND number = 1", "\"M\", which has no row"),
+        ("UPDATE hotrow_orders SET variant_lines = NULL WHERE item = @", "0 units in its lines"),
+        ("UPDATE hotrow_orders SET refunds = replace(refunds, 'false', 'true') WHERE item = @", "its rows make"),
+        ("UPDATE hotrow_orders SET refunds = replace(refunds, ':1', ':4') WHERE item = @", "do not add up"),
+        ("UPDATE hotrow_adjustments SET variant = 'M' WHERE item = @", "is missing or differs"),
+    ];
+    let (shop, api) = Shop::open(engine).await;
+    for (n, (damage, finding)) in corruptions.into_iter().enumerate() {
+        let item = format!("item{n}");
+        api.create(json!({"id": item, "stock": 9, "variants": [{"id": "S", "stock": 5}, {"id": "M"}]})).await;
+        let lines = json!([{"variant": "S", "quantity": 3}, {"variant": "M"}]);
+        let order = api.place(&item, "k", json!({"buyer": "ann", "lines": lines})).await.id();
+        api.refund(&item, &order, "r", json!({"lines": [{"variant": "S"}], "restock": false})).await.expect("200");
+        shop.hotrow(&["audit", &item]).await.exits(0);
+
+        let number = shop.normal.item_number(&item).await;
+        shop.normal.run(&damage.replace('@', &number.to_string())).await;
+        assert_mentions(&shop.hotrow(&["audit", &item]).await.exits(1).stdout, &[finding]);
+    }
 }
 
 async fn a_running_sale_passes(engine: Engine) {

@@ -63,8 +63,8 @@ async fn a_bad_request_names_its_field_and_changes_nothing() {
     assert_mentions(keyless.text(), &["Idempotency-Key"]);
     api.place("a", "k", json!({"buyer": "b".repeat(9000)})).await.expect("too_large");
     assert_eq!(
-        api.send("DELETE", "/v1/items/a", &[], "").await.expect("method_not_allowed").header("allow"),
-        Some("GET, PATCH")
+        api.send("PUT", "/v1/items/a", &[], "").await.expect("method_not_allowed").header("allow"),
+        Some("GET, PATCH, DELETE")
     );
     api.get("/v2/items").await.expect("not_found");
     assert_eq!((api.counts("a").await, api.pages("/v1/items", 9).await.len()), ([5, 0, 0], 1));

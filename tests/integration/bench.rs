@@ -7,7 +7,11 @@ const BENCH: &str = env!("CARGO_BIN_EXE_hotrow-bench");
 #[tokio::test]
 async fn a_hundred_thousand_buyers_race_for_five_thousand_units() {
     let (shop, api) = Shop::open(Engine::Postgres).await;
-    Output::of(shop.command(BENCH).args(["run", "--url", &format!("http://{}", api.address)])).await.exits(0);
+    let url = format!("http://{}", api.address);
+    Output::of(shop.command(BENCH).args(["run", "--url", &url, "--buyers", "50", "--stock", "50"])).await.exits(0);
+    assert!(api.pages("/v1/items", 9).await.is_empty(), "it removes its own item");
+
+    Output::of(shop.command(BENCH).args(["run", "--url", &url, "--keep"])).await.exits(0);
     let items = api.pages("/v1/items", 9).await;
     assert_eq!(api.counts(items[0]["id"].as_str().unwrap()).await, [0, 0, 5000]);
     assert_eq!(api.metric(r#"requests_total{route="place_order",outcome="sold_out"}"#).await, 95_000.0);

@@ -57,6 +57,17 @@ async fn an_export_imports_unchanged_and_a_second_import_undoes_no_sale(engine: 
 }
 
 #[tokio::test]
+async fn an_export_never_turns_an_item_with_variants_into_a_plain_one() {
+    let (shop, api) = Shop::open(Engine::Sqlite).await;
+    api.create(json!({"id": "shoe", "stock": 9, "variants": [{"id": "42"}]})).await;
+    let exported = shop.hotrow(&["items", "export"]).await.exits(0);
+    assert_mentions(&exported.stderr, &["lacks the stock and the variants of 1 item"]);
+    assert_mentions(&import(&shop, &exported.stdout, &[]).await.exits(0).stdout, &["left 1 unchanged"]);
+    let elsewhere = Shop::on(Engine::Sqlite).await;
+    assert_mentions(&import(&elsewhere, &exported.stdout, &[]).await.exits(1).stderr, &["a new item needs one"]);
+}
+
+#[tokio::test]
 async fn a_file_means_the_same_however_a_spreadsheet_saves_it() {
     let clean = "id,stock,title,price,per_buyer_limit,public\n007,0,\"Café, hot\",0,,false\nb,1200,B,,2,\n";
     let utf16: Vec<u8> =
@@ -75,7 +86,10 @@ async fn a_file_means_the_same_however_a_spreadsheet_saves_it() {
         let shop = Shop::on(Engine::Sqlite).await;
         import(&shop, &file, &[]).await.exits(0);
         let rows: Vec<_> = export(&shop).await.lines().skip(1).map(|line| line.replace('"', "")).collect();
-        assert_eq!(rows, ["007,0,Café, hot,,0,,,,,,false,false,normal", "b,1200,B,,,,2,,,,false,false,normal"]);
+        assert_eq!(
+            rows,
+            ["007,0,Café, hot,,0,,,,,,false,false,false,normal", "b,1200,B,,,,2,,,,false,false,false,normal"]
+        );
     }
 }
 

@@ -1,25 +1,14 @@
 //! Stores as earlier releases left them, which every later one must open whole. Never edit a fixture:
 //! a new schema version adds a folder.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::support::{Engine, Shop, item_path, on_every_engine};
+use crate::support::{Engine, Shop, covers, item_path, on_every_engine};
 
 on_every_engine!(schema_version_1_opens_whole);
 
 pub fn fixture(path: &str) -> String {
     std::fs::read_to_string(format!("{}/tests/fixtures/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap()
-}
-
-/// Whether `now` says all that `then` said. A later release may add fields.
-pub fn covers(now: &Value, then: &Value) -> bool {
-    match (now, then) {
-        (_, Value::Object(fields)) => fields.iter().all(|(name, field)| covers(&now[name], field)),
-        (Value::Array(now), Value::Array(then)) => {
-            now.len() == then.len() && now.iter().zip(then).all(|(now, then)| covers(now, then))
-        }
-        _ => now == then,
-    }
 }
 
 async fn schema_version_1_opens_whole(engine: Engine) {
@@ -47,8 +36,15 @@ async fn schema_version_1_opens_whole(engine: Engine) {
         for status in ["reserved", "confirmed", "cancelled", "expired", "refunded"] {
             let replay = api.buy(item, status).await;
             let order = orders.iter().find(|it| it["buyer"] == status);
-            assert_eq!(replay.header("idempotent-replayed"), Some("true"));
-            assert!(replay["status"] == status && covers(&replay.json, order.unwrap()), "{}", replay.text());
+            let replayed = if ["reserved", "confirmed"].contains(&status) {
+                assert_eq!(replay.header("idempotent-replayed"), Some("true"));
+                &replay.json
+            } else {
+                assert_eq!(replay.outcome(), format!("order_{status}"));
+                &replay["order"]
+            };
+            assert!(covers(replayed, order.unwrap()), "{}", replay.text());
+            assert_eq!(replayed["refunded"], i64::from(status == "refunded"));
         }
         let restock = api.adjust(item, "restock", json!({"delta": 5, "reason": "found more"})).await;
         assert_eq!(restock.header("idempotent-replayed"), Some("true"));

@@ -69,23 +69,39 @@ async fn run_with_least_rights(shop: &Shop, server: &str) {
     for key in ["first", "second", "third"] {
         api.place("a", key, json!({"buyer": "regular"})).await.expect("201");
     }
+    api.create(json!({"id": "shoe", "variants": [{"id": "41", "stock": 5}], "store": "hot"})).await;
+    api.post("/v1/items/shoe/variants", json!({"id": "42", "stock": 5})).await.expect("201");
+    let order = api.place("shoe", "k", json!({"buyer": "ann", "variant": "42", "quantity": 2})).await.id();
+    api.refund("shoe", &order, "r", json!({"quantity": 1, "restock": false})).await.expect("200");
     let traffic = BackgroundSale::start("a", &[&api, &other]);
     traffic.await_sales().await;
 
     act_as("migrator");
-    for command in ["move a --to hot", "move a --to normal", "pin a", "status", "unpin a", "verify"] {
+    for command in [
+        "move a --to hot",
+        "move a --to normal",
+        "move shoe --to normal",
+        "pin shoe",
+        "pin a",
+        "status",
+        "unpin a",
+        "verify",
+    ] {
         shop.migrator(&command.split(' ').collect::<Vec<_>>()).await.exits(0);
         traffic.await_sales().await;
     }
     assert_eq!(traffic.finish(&api).await, [""; 0]);
     eventually("the hold expires", async || api.counts("b").await == [1, 0, 0]).await;
     api.patch("b", json!({"price": 5})).await.expect("200");
+    api.delete("shoe").await.expect("204");
     act_as("service");
     shop.audit().await;
     assert!(!api.log().contains("denied"), "{}", api.log());
 
     let mut service = Session::open(&url(&shop.normal, server, "service")).await;
     for sql in [
+        "DELETE FROM hotrow_items",
+        "DELETE FROM hotrow_variants",
         "DELETE FROM hotrow_orders",
         "TRUNCATE hotrow_orders",
         "UPDATE hotrow_orders SET quantity = 2",
@@ -93,5 +109,11 @@ async fn run_with_least_rights(shop: &Shop, server: &str) {
         "UPDATE hotrow_ledger SET sold = 0",
     ] {
         assert_mentions(&service.try_run(sql).await.expect_err(sql), &["denied"]);
+    }
+    let number = shop.normal.item_number("a").await;
+    let verb = if shop.normal.engine == Engine::Mysql { "CALL" } else { "SELECT" };
+    for routine in [format!("purge({number}, 2, 0, {}, 0, 1000)", i64::MAX), format!("remove_item({number}, 1)")] {
+        let refusal = service.try_run(&format!("{verb} hotrow_{routine}")).await.expect_err("the item is on sale");
+        assert_mentions(&refusal, &["HR001"]);
     }
 }

@@ -138,7 +138,7 @@ async fn holds_expire_untouched_and_after_a_restart(engine: Engine) {
     // Asked of the databases, so that no request touches the items.
     let reserved = "SELECT reserved FROM hotrow_items WHERE placement = 'active'";
     eventually("all expire", async || shop.normal.number(reserved).await + shop.hot.number(reserved).await == 0).await;
-    let expired = api.buy("one", "ann").await;
+    let expired = &api.buy("one", "ann").await.expect("order_expired")["order"];
     assert_eq!((&expired["status"], &expired["expires_at"]), (&json!("expired"), &order["expires_at"]));
     assert_eq!(api.counts("many").await, [4500, 0, 0]);
     shop.audit().await;

@@ -1,5 +1,6 @@
 //! Every test that needs a database or a socket. `tests/run` starts the servers.
 
+mod adjustments;
 mod alerts;
 mod audit;
 mod bad_input;
@@ -9,6 +10,7 @@ mod campaign;
 mod catalogue;
 mod connections;
 mod damage;
+mod deletion;
 mod expiry;
 mod feed;
 mod fixtures;
@@ -18,6 +20,7 @@ mod guides;
 mod holds;
 mod imports;
 mod isolation;
+mod items;
 mod limits;
 mod lost_commits;
 mod migrator;
@@ -29,8 +32,10 @@ mod pages;
 mod paging;
 mod plans;
 mod readers;
+mod refunds;
 mod replication;
 mod start_up;
 mod store;
 mod support;
 mod upgrade;
+mod variants;

@@ -77,7 +77,7 @@ async fn everything_about_an_item_carries_on_there_and_back(engine: Engine) {
     api.patch(item, json!({"hold_seconds": 3})).await.expect("200");
     api.buy(item, "forgetful").await.expect("201");
     shop.migrator(&["move", item, "--to", "hot"]).await.exits(0);
-    eventually("a hold expires in its new store", async || api.buy(item, "forgetful").await["status"] == "expired")
+    eventually("a hold expires in its new store", async || api.buy(item, "forgetful").await["code"] == "order_expired")
         .await;
     shop.audit().await;
 }

@@ -251,6 +251,7 @@ impl Model for Protocol {
                 Role::Incoming => {
                     actions.extend((version > 0 && !world.restored).then_some(ModelAction::Restore(store)))
                 }
+                Role::Deleted => unreachable!("the model deletes nothing"),
             }
             if placement.role == Role::Frozen && self.lacks(Rule::ActivationRequiresAMovedSource) {
                 let moved = placement.hand_over(version).to;

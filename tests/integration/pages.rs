@@ -100,6 +100,32 @@ async fn a_queued_order_survives_clicks_and_reloads_and_refusals_are_explained()
 }
 
 #[tokio::test]
+async fn a_buyer_chooses_a_size_sees_its_price_and_waits_out_a_pause() {
+    let (_shop, api) = Shop::open(Engine::Sqlite).await;
+    let browser = Browser::start().await;
+    let variants = json!([{"id": "41", "stock": 0, "title": MARKUP}, {"id": "42", "stock": 5, "price": 599_000}]);
+    let fields = json!({"price": 499_000, "currency": "huf", "paused": true, "variants": variants});
+    api.create(public_item("shoe", fields)).await;
+    browser.open(&sale_page(&api, "shoe", "ann")).await;
+    for text in ["HUF\u{a0}4,990", "The sale is paused"] {
+        browser.shows(text).await;
+    }
+    api.patch("shoe", json!({"paused": false})).await.expect("200");
+    browser.shows("Buy now").await;
+    let options = "[...document.querySelector('#variant')].map(option => [option.text, option.disabled])";
+    assert_eq!(
+        browser.evaluate(options).await,
+        json!([["", false], [format!("{MARKUP} (sold out)"), true], ["42", false]])
+    );
+    browser.click("option[value='42']").await;
+    browser.shows("HUF\u{a0}5,990").await;
+    browser.click("#buy").await;
+    browser.shows("It is reserved for you").await;
+    assert_eq!(api.variant_counts("shoe").await, [[0, 0, 0], [4, 1, 0]]);
+    browser.close().await;
+}
+
+#[tokio::test]
 async fn an_operator_creates_and_restocks_an_item_and_sees_a_move_and_an_outage() {
     let shop = Shop::across(Engine::Postgres, Engine::Sqlite).await;
     let network = Proxy::to(&shop.normal.url).await;

@@ -2,8 +2,8 @@
 
 use crate::support::{Database, Engine, Shop};
 
-/// 20,000 items, as many orders and adjustments of the first, and as many ledger rows of the second. Half of the orders
-/// are one buyer's, whose hash is 0.
+/// 20,000 items with a variant each, as many orders and adjustments of the first, and as many ledger rows of the
+/// second. Half of the orders are one buyer's, whose hash is 0.
 async fn full_store(shop: &Shop) -> &Database {
     shop.stores().await;
     let numbers = "(SELECT a.n + 10 * b.n + 100 * c.n + 1000 * d.n + 10000 * e.n + 1 AS n FROM digits a, digits b, digits c, digits d, digits e WHERE e.n < 2) numbers";
@@ -11,8 +11,8 @@ async fn full_store(shop: &Shop) -> &Database {
         "CREATE TABLE digits (n INTEGER)".to_owned(),
         "INSERT INTO digits VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9)".into(),
         format!(
-            "INSERT INTO hotrow_items (number, id, first_stock, available, reserved, sold, version, placement, epoch, rules_revision, is_public, challenge)
-             SELECT n, concat('i', n), 9, 9, 9, 9, 0, 'active', 0, 0, 0, 0 FROM {numbers}"
+            "INSERT INTO hotrow_items (number, id, first_stock, available, reserved, sold, version, placement, epoch, rules_revision, is_public, challenge, kind)
+             SELECT n, concat('i', n), 9, 9, 9, 9, 0, 'active', 0, 0, 0, 0, 'shared' FROM {numbers}"
         ),
         format!(
             "INSERT INTO hotrow_orders (item, id, buyer, buyer_hash, slot, idempotency_key, quantity, created_at, status, expires_at, revision, updated_at)
@@ -21,7 +21,8 @@ async fn full_store(shop: &Shop) -> &Database {
         ),
         format!("INSERT INTO hotrow_details (item) SELECT n FROM {numbers}"),
         format!("INSERT INTO hotrow_ledger SELECT 2, n, 0, 0, 0, 0, '[]', '[]' FROM {numbers}"),
-        format!("INSERT INTO hotrow_adjustments SELECT 1, concat('k', n), 1, NULL, NULL, 0 FROM {numbers}"),
+        format!("INSERT INTO hotrow_adjustments SELECT 1, concat('k', n), 1, NULL, NULL, n, NULL, NULL FROM {numbers}"),
+        format!("INSERT INTO hotrow_variants SELECT n, 0, 'only', 9, 9, 9, 9, NULL, NULL FROM {numbers}"),
         format!("INSERT INTO hotrow_standings SELECT 1, CASE WHEN n = 1 THEN 'guest' ELSE concat('b', n) END, 1, 0 FROM {numbers}"),
     ];
     for statement in statements {
@@ -32,7 +33,7 @@ async fn full_store(shop: &Shop) -> &Database {
 
 /// The statements that requests and sweeps run, with their parameters written in.
 fn statements(dialect: &str) -> Vec<String> {
-    let cases: [(&str, &[&str]); 17] = [
+    let cases: [(&str, &[&str]); 20] = [
         ("read", &[r#"'[[0,"i1",1]]'"#, r#"'[[0,"i1",[[7,65536],[0,655360]]]]'"#, r#"'[[0,"i1",[[7]]]]'"#]),
         (
             "commit",
@@ -44,9 +45,10 @@ fn statements(dialect: &str) -> Vec<String> {
                 r#"'[[1,0,9000000000000000,0,0,0,0,0,"[]",2]]'"#,
                 r#"'[[1,null,null,0,"confirmed",null,[[99998,0,"guest","new",1,6553600000],[99999,8,"b8","k"]]]]'"#,
                 r#"'[[1,7,"confirmed",1,0]]'"#,
+                "'[[1,0,-2,0,2]]'",
                 r#"'[[1,"guest",1,0,5]]'"#,
                 "'[]'",
-                r#"'[[1,null,null,null,null,null,null,0,0,null,null]]'"#,
+                r#"'[[1,null,null,null,null,null,null,0,0,0,null,null,"[[0,7,9,9,9,9,5,null]]"]]'"#,
             ],
         ),
         ("transition", &["'[[1]]'", "'active'", "0", "NULL", "'active'", "0", "NULL", "NULL", "NULL"]),
@@ -56,6 +58,9 @@ fn statements(dialect: &str) -> Vec<String> {
         ("buyer_hashes", &["1", "15000", "10"]),
         ("orders_of_items", &["0", "5", "10"]),
         ("adjustments_by_key", &["1", r#"'[["k7"],["k9000"]]'"#]),
+        ("adjustments_by_time", &["1", "15000", "'k'", "10"]),
+        ("item_ids", &["'i7'", "10", "''"]),
+        ("deleted_items", &["10"]),
         ("strays", &["15000", "10"]),
         ("try_lock", &["'[[1],[9000]]'"]),
         ("copied_items", &["10"]),
@@ -114,7 +119,7 @@ async fn sqlite_scans_no_table() {
 #[tokio::test(flavor = "multi_thread")]
 async fn postgres_plans_stay_index_lookups_as_the_tables_grow() {
     let (shop, api) = Shop::open(Engine::Postgres).await;
-    api.create(serde_json::json!({"id": "a", "stock": 1_000_000})).await;
+    api.create(serde_json::json!({"id": "a", "variants": [{"id": "only", "stock": 1_000_000}]})).await;
     drop(api);
     let mut session = shop.normal.session().await;
     // Follows order n - 1 with a later order of the buyer `guest` and, if n is odd, a repeat of their first.
@@ -125,14 +130,16 @@ async fn postgres_plans_stay_index_lookups_as_the_tables_grow() {
             "SELECT count(*) FROM hotrow_items i, hotrow_clock c, LATERAL hotrow_commit(1, {orders} - 1, {n} - 1, {n} - 1,
                  i.number, 0, c.now + 9000000, -2, 2, 0, 0, 0, 'x', {orders}, NULL, i.number, NULL, NULL, 0, 'reserved', 0,
                  '{{}}', ('{{{n},999}}'::bigint[])[:{orders}], ('{{7,7}}'::bigint[])[:{orders}], ('{{guest,guest}}'::text[])[:{orders}],
-                 ('{{k{n},k}}'::text[])[:{orders}], '{{}}', ARRAY[{n} * 65536], '{{}}',
-                 ARRAY[i.number], '{{{n}}}', '{{confirmed}}', '{{1}}', '{{0}}', '{{}}', '{{}}',
+                 ('{{k{n},k}}'::text[])[:{orders}], '{{}}', ARRAY[{n} * 65536], '{{}}', '{{}}',
+                 ARRAY[i.number], '{{{n}}}', '{{confirmed}}', '{{1}}', '{{0}}', '{{}}', '{{}}', '{{}}',
+                 ARRAY[i.number], '{{0}}', '{{-1}}', '{{1}}', '{{0}}', '{{}}',
                  format('[[%s,\"guest\",1,0,1000]]', i.number), '[]', '[]') WHERE i.id = 'a';
              SELECT count(*) FROM hotrow_items i, hotrow_clock c, LATERAL hotrow_commit(0, 0, NULL, NULL,
                  ARRAY[i.number], '{{0}}', ARRAY[c.now + 9000000], '{{-1}}', '{{0}}', '{{1}}', '{{0}}', '{{0}}', '{{x}}', '{{1}}', '{{}}',
                  ARRAY[i.number], '{{}}', '{{}}', '{{0}}', '{{confirmed}}', '{{}}',
-                 '{{1}}', '{{-{n}}}', '{{-{n}}}', '{{shared{n}}}', '{{k}}', '{{}}', '{{}}', '{{}}',
-                 '{{}}', '{{}}', '{{}}', '{{}}', '{{}}', '{{}}', '{{}}', '[]', '[]', '[]') WHERE i.id = 'a';
+                 '{{1}}', '{{-{n}}}', '{{-{n}}}', '{{shared{n}}}', '{{k}}', '{{}}', '{{}}', '{{}}', '{{}}',
+                 '{{}}', '{{}}', '{{}}', '{{}}', '{{}}', '{{}}', '{{}}', '{{}}',
+                 ARRAY[i.number], '{{0}}', '{{-1}}', '{{0}}', '{{1}}', '{{}}', '[]', '[]', '[]') WHERE i.id = 'a';
              SELECT count(*) FROM hotrow_read('{{1}}', '{{a}}', '{{1}}', '{{1}}', '{{a}}', '{{1}}', '{{7}}', ARRAY[{n} * 65536], '{{1}}', '{{a}}', '{{1}}', '{{{n}}}')"
         )
     };
@@ -143,8 +150,10 @@ async fn postgres_plans_stay_index_lookups_as_the_tables_grow() {
         )
     };
     session.run(&insert("SELECT 0, 'guest', 7, 0")).await;
-    session.run("VACUUM ANALYZE hotrow_items, hotrow_details, hotrow_orders, hotrow_standings, hotrow_ledger").await;
-    session.run("ALTER TABLE hotrow_orders SET (autovacuum_enabled = off); ALTER TABLE hotrow_standings SET (autovacuum_enabled = off); ALTER TABLE hotrow_items SET (autovacuum_enabled = off)").await;
+    session.run("VACUUM ANALYZE hotrow_items, hotrow_details, hotrow_variants, hotrow_orders, hotrow_standings, hotrow_ledger").await;
+    for table in ["items", "variants", "orders", "standings"] {
+        session.run(&format!("ALTER TABLE hotrow_{table} SET (autovacuum_enabled = off)")).await;
+    }
     for n in 1..10 {
         session.run(&lookups(n)).await;
     }
@@ -154,6 +163,7 @@ async fn postgres_plans_stay_index_lookups_as_the_tables_grow() {
         "INSERT INTO hotrow_standings SELECT item, buyer, 1, 0 FROM hotrow_orders WHERE buyer <> 'guest';
          INSERT INTO hotrow_items SELECT n, 'other' || n, 0, 0, 0, 0, 0, 'active', 0, NULL, NULL, NULL, 0, NULL, NULL, NULL, NULL, NULL, NULL, 0, 0
          FROM generate_series(1, 20000) n;
+         INSERT INTO hotrow_variants SELECT generate_series(1, 20000), 0, 'only', 0, 0, 0, 0;
          INSERT INTO hotrow_details SELECT generate_series(1, 20000)",
     ).await;
 

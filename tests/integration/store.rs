@@ -17,6 +17,7 @@ on_every_engine!(
     a_batch_reads_back_as_it_was_decided,
     each_guard_rolls_the_whole_batch_back,
     stock_guards_commute,
+    a_variants_guards_roll_the_whole_batch_back,
     a_limit_is_guarded_and_commutes_until_it_is_reached,
     colliding_hashes_give_no_wrong_answer,
     only_a_true_repeat_is_skipped,
@@ -45,6 +46,7 @@ fn number<T: TryFrom<i64, Error = Invalid>>(number: i64) -> T {
 fn buy(buyer: &str, key: &str, quantity: i64) -> Command {
     let reference = Some(name("cart \"7\""));
     Command::Place(Purchase {
+        lines: vec![],
         buyer: name(buyer),
         key: name(key),
         quantity: number(quantity),
@@ -58,7 +60,7 @@ fn change(order: &Order, action: Action) -> Command {
 }
 
 fn adjust(key: &str, change: StockChange) -> Command {
-    Command::Adjust(Adjust { key: name(key), change, reason: Some(name("recount")) })
+    Command::Adjust(Adjust { key: name(key), variant: None, change, reason: Some(name("recount")) })
 }
 
 fn revise(price: i64) -> Command {
@@ -92,7 +94,14 @@ impl Bench {
         let hold_seconds = Some(number(60));
         let per_buyer_limit = Some(number(1000));
         let rules = Rules { hold_seconds, per_buyer_limit, currency: Some(name("EUR")), ..Rules::default() };
-        let item = NewItem { id: name(id), stock: number(stock), rules, details: Details::default(), store: None };
+        let item = NewItem {
+            id: name(id),
+            stock: Some(number(stock)),
+            variants: vec![],
+            rules,
+            details: Details::default(),
+            store: None,
+        };
         create_items(&self.stores, &[item]).await.unwrap();
         name(id)
     }
@@ -103,7 +112,7 @@ impl Bench {
             match command {
                 Command::Place(purchase) => wanted.slots.push(self.hasher.key_range(&purchase.buyer, &purchase.key)),
                 Command::Change(change) => wanted.orders.push(change.order),
-                Command::Adjust(_) | Command::Revise(_) => {}
+                Command::Adjust(_) | Command::Revise(_) | Command::EditVariant(_) => {}
             }
         }
         self.store().read(item, &Arc::new(wanted)).await.unwrap().unwrap()
@@ -171,10 +180,10 @@ async fn a_batch_reads_back_as_it_was_decided(engine: Engine) {
     let (written, details) = &**revised.revised.as_ref().unwrap();
     assert_eq!((&snapshot.item.rules, &snapshot.details), (&written.rules, details));
     let Item { counters, version, rules_revision, number, .. } = snapshot.item;
-    assert_eq!((counters, version, rules_revision), (Counters { available: 4, reserved: 4, sold: 3 }, 4, 1));
+    assert_eq!((counters, version, rules_revision), (Counters { available: 4, reserved: 4, sold: 3 }, 4, 2));
     assert_eq!(
         bench.store().adjustments().by_key(number, &[&name("K"), &name("k"), &name("k ")]).await.unwrap(),
-        [None, adjusted.adjustment.as_deref().cloned(), None]
+        [None, Some(adjusted.adjustments[0].as_ref().clone()), None]
     );
     let entry = |(version, batch): (i64, Arc<Batch>)| Entry {
         version,
@@ -238,6 +247,40 @@ async fn each_guard_rolls_the_whole_batch_back(engine: Engine) {
     }
     let last = bench.apply(&item, &[bystander()]).await;
     bench.assert_conflict(&item, &last, "a replay").await;
+}
+
+async fn a_variants_guards_roll_the_whole_batch_back(engine: Engine) {
+    let bench = Bench::new(engine).await;
+    let variant = |id: &str| NewVariant { id: name(id), stock: Some(number(5)), title: None, price: None };
+    let item = NewItem {
+        id: name("a"),
+        stock: Some(number(99)),
+        variants: vec![variant("S"), variant("M")],
+        rules: Rules::default(),
+        details: Details::default(),
+        store: None,
+    };
+    let item = create_items(&bench.stores, &[item]).await.unwrap().remove(0).id;
+    let buy_size = |buyer: &str, size: &str, quantity: i64| {
+        let Command::Place(purchase) = buy(buyer, "1", quantity) else { unreachable!() };
+        Command::Place(Purchase {
+            lines: vec![VariantUnits { variant: name(size), quantity: number(quantity) }],
+            ..purchase
+        })
+    };
+    let change = StockChange::To { set: number(9), expected: number(5) };
+    let set = Command::Adjust(Adjust { key: name("set"), variant: Some(name("M")), change, reason: None });
+    let reprice = VariantEdit::Revise { id: name("M"), title: None, price: Some(Some(number(7))) };
+    let races = [
+        ("its stock", vec![buy_size("bystander", "M", 1), buy_size("ann", "S", 3)], buy_size("bob", "S", 3)),
+        ("its expected stock", vec![set], buy_size("cat", "M", 1)),
+        ("its price", vec![buy_size("dan", "M", 1)], Command::EditVariant(Box::new(reprice))),
+    ];
+    for (guard, commands, rival) in races {
+        let stale = bench.plan(&item, &commands).await;
+        bench.apply(&item, &[rival]).await;
+        bench.assert_conflict(&item, &stale, guard).await;
+    }
 }
 
 async fn stock_guards_commute(engine: Engine) {

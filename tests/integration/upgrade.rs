@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::fixtures::{covers, fixture};
-use crate::support::{Database, Engine, Shop, assert_mentions, on_every_engine};
+use crate::fixtures::fixture;
+use crate::support::{Database, Engine, Shop, assert_mentions, covers, on_every_engine};
 
 on_every_engine!(
     a_sale_and_its_move_go_on,

@@ -6,9 +6,12 @@ import { call, sleep, stored } from "./common.js";
  * @typedef {object} Order
  * @property {string} id
  * @property {number} quantity
+ * @property {number} refunded
+ * @property {{variant: string}[]} [lines]
  * @property {"reserved" | "confirmed" | "cancelled" | "expired" | "refunded"} status
  * @property {string | null} expires_at
  *
+ * @typedef {{quantity: number, variant?: string | undefined}} Units
  * @typedef {{challenge: string, picture: string}} Challenge
  * @typedef {import("./common.js").Reply} Reply
  */
@@ -22,6 +25,7 @@ const REASONS = {
   insufficient_stock: "There are not that many left. Try fewer.",
   limit_reached: "That would be more than the limit per buyer.",
   not_started: "The sale has not started yet.",
+  paused: "The sale is paused. Try again in a while.",
   ended: "The sale has ended.",
   not_found: "This sale is no longer available.",
   unauthorized: "Your sign-in has expired. Open this page from the shop again.",
@@ -43,7 +47,8 @@ export class Purchase {
   #item;
   #token;
   #memo;
-  #quantity = 1;
+  /** @type {Units} */
+  #units = { quantity: 1 };
   /**
    * The idempotency key counts this buyer's orders, and is not random. So a second click, a reload,
    * another tab and another device all send the same key, and get the same order.
@@ -71,12 +76,12 @@ export class Purchase {
   }
 
   /**
-   * @param {number} quantity
+   * @param {Units} units
    * @param {boolean} hasChallenge
    */
-  buy(quantity, hasChallenge) {
+  buy(units, hasChallenge) {
     return this.#step(() => {
-      this.#quantity = quantity;
+      this.#units = units;
       return hasChallenge ? this.#getChallenge() : this.#place(`/v1/items/${this.#item}/orders`);
     });
   }
@@ -141,8 +146,9 @@ export class Purchase {
     for (; ; this.#attempt += 1) {
       const key = KEY_PREFIX + stored("localStorage", this.#memo, String(this.#attempt));
       const headers = { "idempotency-key": key, prefer: "respond-async, wait=2" };
-      const reply = await this.#persist(url, { quantity: this.#quantity }, headers);
+      const reply = await this.#persist(url, this.#units, headers);
       if (reply.status === 201) this.order = reply.body;
+      else if (reply.body.order) this.order = reply.body.order;
       else if (reply.body.code === "key_reused") await this.#findOrder(`key=${key}`);
       else return this.#refused(reply);
       // An order that ended on another device, or long ago, has used up its key.
@@ -190,6 +196,7 @@ const retryAfter = (reply) => Number(reply.headers.get("retry-after")) || 1;
 /** @param {Reply} reply */
 function reason(reply) {
   const { code = "" } = reply.body;
+  if (code === "sold_out" && reply.body.variant) return "That one is sold out. Choose another.";
   if (code === "rate_limited") return `Too many tries. Wait ${retryAfter(reply)} seconds.`;
   if (code.startsWith("order_")) return `This order is already ${code.slice("order_".length)}.`;
   return REASONS[code] ?? "That did not go through. It is safe to try again.";

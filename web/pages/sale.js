@@ -12,18 +12,23 @@ import { isLive, Purchase } from "./purchase.js";
  * @property {string | null} description
  * @property {number | null} price
  * @property {string | null} currency
+ * @property {number | null} minor_digits
+ * @property {Variant[]} [variants]
  * @property {number} per_buyer_limit
  * @property {number} hold_seconds
  * @property {string | null} starts_at
  * @property {string | null} ends_at
  * @property {boolean} challenge
  * @property {string} [checkout_url]
+ *
+ * @typedef {{id: string, title: string | null, price: number | null, available: number}} Variant
  */
 
 const STATES = {
   not_started: { badge: "Starts soon", tone: "cool", button: "Not open yet" },
   open: { badge: "On sale now", tone: "good", button: "Buy now" },
   sold_out: { badge: "Sold out", tone: "bad", button: "Sold out" },
+  paused: { badge: "Paused", tone: "cool", button: "The sale is paused" },
   ended: { badge: "Ended", tone: "muted", button: "The sale has ended" },
 };
 const ORDER_HEADINGS = {
@@ -38,6 +43,7 @@ const item = location.pathname.slice("/sale/".length);
 const token = takeCredential("token");
 const purchase = new Purchase(item, token);
 const [quantity, answer] = [find("quantity", HTMLInputElement), find("answer", HTMLInputElement)];
+const choice = find("variant", HTMLSelectElement);
 
 /** @type {Sale | null} */
 let sale = null;
@@ -88,6 +94,7 @@ async function pause(seconds) {
  */
 function stateOf(sale) {
   if (sale.state === "ended" || now() >= Date.parse(sale.ends_at ?? "")) return "ended";
+  if (sale.state === "paused") return "paused";
   if (sale.state === "not_started" && now() < Date.parse(sale.starts_at ?? "")) return "not_started";
   return sale.available > 0 ? "open" : "sold_out";
 }
@@ -99,7 +106,9 @@ function render() {
   document.title = sale.title ?? sale.id;
   say("title", sale.title ?? sale.id);
   say("description", sale.description);
-  say("price", sale.price === null ? "" : money(sale.price, sale.currency));
+  renderVariants(sale.variants ?? []);
+  const { price } = sale.variants?.find(({ id }) => id === choice.value) ?? sale;
+  say("price", price === null ? "" : money(price, sale));
   say("state", STATES[state].badge);
   find("state", HTMLElement).dataset.tone = STATES[state].tone;
   say("available", sale.available.toLocaleString());
@@ -119,6 +128,29 @@ function render() {
   else renderCountdown("Ends in", state === "ended" ? null : sale.ends_at);
   if (challenge) renderChallenge(challenge.picture);
   if (order) renderOrder(sale, order, state === "open");
+}
+
+/**
+ * Changes only what differs, since a list that is rebuilt would close under the buyer's finger.
+ * @param {Variant[]} variants
+ */
+function renderVariants(variants) {
+  show({ which: variants.length > 1 });
+  choice.disabled = variants.length === 0;
+  // The blank first option makes the buyer choose.
+  const options = variants.map(({ id, title, available }) => ({
+    value: id,
+    text: (title ?? id) + (available > 0 ? "" : " (sold out)"),
+    disabled: available === 0,
+  }));
+  if (variants.length > 1) options.unshift({ value: "", text: "", disabled: false });
+  if (choice.length !== options.length) choice.length = options.length;
+  for (const [position, { value, text, disabled }] of options.entries()) {
+    const option = choice.item(position);
+    if (option && (option.value !== value || option.textContent !== text)) {
+      Object.assign(option, { value, textContent: text, disabled });
+    }
+  }
 }
 
 /**
@@ -152,8 +184,12 @@ function renderOrder(sale, order, isOpen) {
   const isHeld = order.status === "reserved";
   say("order-status", ORDER_HEADINGS[order.status]);
   find("order-status", HTMLElement).dataset.tone = isLive(order) ? "good" : "muted";
-  say("order-summary", `Order ${order.id} · ${order.quantity} ${order.quantity === 1 ? "unit" : "units"}`);
-  const mayHaveMore = !isLive(order) || order.quantity < sale.per_buyer_limit;
+  const units = `${order.quantity} ${order.quantity === 1 ? "unit" : "units"}`;
+  const names = (order.lines ?? []).map(
+    ({ variant }) => sale.variants?.find(({ id }) => id === variant)?.title ?? variant,
+  );
+  say("order-summary", [`Order ${order.id}`, units, ...names].join(" · "));
+  const mayHaveMore = !isLive(order) || order.quantity - order.refunded < sale.per_buyer_limit;
   show({ cancel: isHeld, checkout: isHeld && !!sale.checkout_url, again: isOpen && !isHeld && mayHaveMore });
   if (sale.checkout_url) {
     const url = new URL(sale.checkout_url);
@@ -164,13 +200,15 @@ function renderOrder(sale, order, isOpen) {
 }
 
 /**
+ * A browser's own digits for a currency are those that it displays, which for some are fewer than ISO 4217's.
  * @param {number} minorUnits
- * @param {string | null} currency
+ * @param {Sale} sale
  */
-function money(minorUnits, currency) {
+function money(minorUnits, { currency, minor_digits }) {
   if (!currency) return minorUnits.toLocaleString();
-  const format = new Intl.NumberFormat(undefined, { style: "currency", currency });
-  return format.format(minorUnits / 10 ** (format.resolvedOptions().maximumFractionDigits ?? 2));
+  const digits = minor_digits ?? 2;
+  const options = { currency, minimumFractionDigits: digits, maximumFractionDigits: digits };
+  return (minorUnits / 10 ** digits).toLocaleString(undefined, { style: "currency", ...options });
 }
 
 /** @param {number} seconds */
@@ -195,7 +233,9 @@ function on(id, type, action) {
   });
 }
 
-on("offer", "submit", () => purchase.buy(quantity.valueAsNumber, !!sale?.challenge));
+on("offer", "submit", () =>
+  purchase.buy({ quantity: quantity.valueAsNumber, variant: choice.value || undefined }, !!sale?.challenge),
+);
 on("challenge", "submit", () => purchase.solve(Number(answer.value)));
 on("redraw", "click", () => purchase.redraw());
 on("cancel", "click", () => purchase.cancel());

@@ -21,6 +21,9 @@ const COUNTDOWN: Duration = Duration::from_secs(5);
 const TICK: Duration = Duration::from_millis(50);
 /// On a slow machine fewer visitors come, so that they do not pile up.
 const VISITORS_MAX: usize = 5000;
+/// The featured item's, with their stock. The first and the last sell out early.
+const SIZES: [(&str, u32); 7] =
+    [("39", 400), ("40", 50_000), ("41", 50_000), ("42", 50_000), ("43", 50_000), ("44", 50_000), ("45", 2500)];
 
 #[derive(Clone)]
 pub struct Crowd {
@@ -43,9 +46,10 @@ impl Crowd {
         tokio::spawn(driver);
         let crowd = Self { address, admin_key, connection };
         let opening = jiff::Timestamp::now() + COUNTDOWN;
+        let sizes = SIZES.map(|(size, stock)| json!({"id": size, "title": format!("EU {size}"), "stock": stock}));
         let items = [
             json!({
-                "id": Self::FEATURED_ITEM, "title": "Aero Runner, Ember Edition", "store": "hot", "stock": 250_000,
+                "id": Self::FEATURED_ITEM, "title": "Aero Runner, Ember Edition", "store": "hot", "variants": sizes,
                 "description": "One colourway, one production run. When they are gone, they are gone.",
                 "price": 14_900, "currency": "EUR", "per_buyer_limit": 2, "hold_seconds": 120,
                 "starts_at": opening, "ends_at": opening + Duration::from_secs(8 * 60 * 60),
@@ -96,7 +100,9 @@ impl Crowd {
             self.call(Method::GET, &format!("/v1/sales/{item}"), Value::Null).await?;
         }
         let orders = format!("/v1/items/{item}/orders");
-        let order = self.call(Method::POST, &orders, json!({ "buyer": format!("shopper-{buyer}") })).await?;
+        let size = (item == Self::FEATURED_ITEM).then(|| SIZES[random_range(0..SIZES.len())].0);
+        let order =
+            self.call(Method::POST, &orders, json!({"buyer": format!("shopper-{buyer}"), "variant": size})).await?;
         let id = order["id"].as_str()?;
         let abandons_the_hold = random_bool(0.1);
         if abandons_the_hold {

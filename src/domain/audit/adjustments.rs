@@ -3,13 +3,14 @@
 use serde::{Deserialize, Serialize};
 
 use super::Audit;
-use crate::domain::{Adjustment, Delta, Key};
+use crate::domain::{Adjustment, Delta, Key, VariantId};
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct AdjustmentFact {
     key: Key,
     source: Source,
     delta: i64,
+    variant: Option<VariantId>,
 }
 
 /// The row sorts first.
@@ -21,13 +22,13 @@ enum Source {
 }
 
 impl AdjustmentFact {
-    pub(super) fn of_row(Adjustment { request, .. }: Adjustment) -> Self {
-        Self { key: request.key, source: Source::Row, delta: request.change.delta() }
+    pub(super) fn of_row(Adjustment { key, delta, variant, .. }: Adjustment) -> Self {
+        Self { key, source: Source::Row, delta: delta.get(), variant }
     }
 
-    pub(super) fn of_event(key: Key, delta: Delta, is_settled: bool) -> Self {
+    pub(super) fn of_event(key: Key, delta: Delta, variant: Option<VariantId>, is_settled: bool) -> Self {
         let source = if is_settled { Source::SettledEvent } else { Source::UnsettledEvent };
-        Self { key, source, delta: delta.get() }
+        Self { key, source, delta: delta.get(), variant }
     }
 }
 
@@ -38,7 +39,7 @@ impl Audit<'_> {
             let key = fact.key.as_str();
             let wrong_event = match fact.source {
                 Source::Row => match facts.next_if(|event| event.key == fact.key) {
-                    Some(event) => (event.delta != fact.delta).then_some(event.delta),
+                    Some(event) => (event.delta != fact.delta || event.variant != fact.variant).then_some(event.delta),
                     None => {
                         self.find(format!("adjustment {key:?} is not in the ledger"));
                         None

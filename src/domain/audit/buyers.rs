@@ -37,7 +37,13 @@ impl BuyerFact {
     pub(super) fn of_order(order: Order) -> Self {
         let sums = match (order.slot.is_for_first_order(), order.status.holds_units()) {
             (true, _) => [0, 0],
-            (false, true) => [order.quantity.get(), 0],
+            (false, true) => [
+                order
+                    .refunds
+                    .iter()
+                    .fold(order.quantity.get(), |left, refund| left.saturating_sub(refund.quantity.get())),
+                0,
+            ],
             (false, false) => [0, 1],
         };
         Self { buyer: order.buyer, about: AboutBuyer::Order(order.key, sums) }

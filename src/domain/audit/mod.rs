@@ -6,7 +6,7 @@
 //! | Facts, sorted by | Check | Leave |
 //! |---|---|---|
 //! | Order | Its steps in the ledger against each other and its row | Facts about versions and buyers |
-//! | Version | Each entry's deltas, no oversell, and the counters | |
+//! | Version | Each entry's deltas, no oversell, and the counters of the item and its variants | |
 //! | Buyer | Keys, the limit of each order's time, and the standing | |
 //! | Adjustment | Its row against the ledger | |
 //!
@@ -25,7 +25,7 @@ pub use buyers::BuyerFact;
 pub use orders::OrderFact;
 pub use versions::VersionFact;
 
-use super::{Adjustment, Entry, Event, Item, Order, Quantity, SlotHasher, Standing, Status};
+use super::{Adjustment, Entry, Event, Item, ItemKind, Order, Quantity, SlotHasher, Standing, Status, VariantId};
 
 const FINDINGS_MAX: usize = 20;
 
@@ -73,6 +73,11 @@ impl<'a> Audit<'a> {
         if order.status == Status::Reserved && order.expires_at.is_none() {
             self.find(format!("order {} is reserved but would never expire", order.id));
         }
+        let units_in_lines: i128 = order.lines.iter().map(|line| i128::from(line.quantity.get())).sum();
+        let units_due_in_lines = if self.item.kind == ItemKind::Plain { 0 } else { order.quantity.get() };
+        if units_in_lines != units_due_in_lines.into() {
+            self.find(format!("order {} has {units_in_lines} units in its lines, not {units_due_in_lines}", order.id));
+        }
         facts.about_order(OrderFact::of_row(&order));
         facts.about_buyer(BuyerFact::of_order(order));
     }
@@ -91,22 +96,46 @@ impl<'a> Audit<'a> {
         for (position, (event, id)) in (0..).zip(entry.orders()) {
             facts.about_order(OrderFact::of_step(id, version, position, event));
         }
-        let mut adjusted = 0;
+        let is_settled = self.is_settled(version);
         for event in entry.events {
             match event {
-                Event::Adjusted { key, delta } => {
-                    adjusted = delta.get().saturating_add(adjusted);
-                    facts.about_adjustment(AdjustmentFact::of_event(key, delta, self.is_settled(version)));
+                Event::Adjusted { key, delta, variant, is_write_off } => {
+                    // What a refund does to the stock is taken from its order's row.
+                    if is_settled && !is_write_off {
+                        self.count_adjustment(version, delta.get(), variant.as_ref(), facts);
+                    }
+                    facts.about_adjustment(AdjustmentFact::of_event(key, delta, variant, is_settled));
                 }
-                Event::Revised { previous_limit } if self.is_settled(version) => {
-                    self.end_limit(version, previous_limit)
-                }
-                Event::Revised { .. } | Event::Orders(..) => {}
+                Event::Revised { previous_limit } if is_settled => self.end_limit(version, previous_limit),
+                Event::Revised { .. } | Event::Orders(..) | Event::PartlyRefunded(..) => {}
             }
         }
-        if self.is_settled(version) {
-            facts.about_version(VersionFact::of_entry(version, entry.delta, adjusted));
+        if is_settled {
+            facts.about_version(VersionFact::of_entry(version, entry.delta));
         }
+    }
+
+    fn count_adjustment(&mut self, version: i64, delta: i64, variant: Option<&VariantId>, facts: &mut impl FactSink) {
+        if variant.is_none() || self.item.kind == ItemKind::Variants {
+            facts.about_version(VersionFact::of_change(version, None, [delta, 0, 0]));
+        }
+        if let Some(variant) = variant
+            && let Some(number) = self.number_of(variant, version)
+        {
+            facts.about_version(VersionFact::of_change(version, Some(number), [delta, 0, 0]));
+        }
+    }
+
+    /// For a variant that a settled entry names.
+    fn number_of(&mut self, variant: &VariantId, version: i64) -> Option<usize> {
+        let number = self.item.variants.iter().position(|known| known.id == *variant);
+        if number.is_none() {
+            self.find(format!(
+                "ledger version {version} is about the variant {:?}, which has no row",
+                variant.as_str()
+            ));
+        }
+        number
     }
 
     fn is_settled(&self, version: i64) -> bool {

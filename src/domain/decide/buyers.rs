@@ -105,12 +105,13 @@ impl<'a> Buyers<'a> {
         slot
     }
 
-    /// Counts an order that gives its units back. The buyer can use them again once that has committed.
-    pub fn return_order(&mut self, order: &'a Order) {
-        if !order.slot.is_for_first_order() {
-            let change = self.standing_change(&order.buyer);
-            change.by.held -= order.quantity.get();
-            change.by.returned += 1;
+    /// Counts the units that an order gives back. The buyer can use them again once that has committed.
+    pub fn change_order(&mut self, before: &'a Order, after: &Order) {
+        let units = before.units_held() - after.units_held();
+        if units > 0 && !before.slot.is_for_first_order() {
+            let change = self.standing_change(&before.buyer);
+            change.by.held -= units;
+            change.by.returned += i64::from(!after.status.holds_units());
         }
     }
 

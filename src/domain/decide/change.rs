@@ -1,11 +1,11 @@
-//! Changing an order: confirm, cancel, refund, extend, expire.
+//! Changing an order: confirm, cancel, extend, expire.
 
 use std::sync::Arc;
 
 use super::{Decider, Verdict};
 use crate::domain::{Action, Change, Event, Invalid, Order, OrderEvent, Outcome, Refusal, Status, Timestamp};
 
-impl Decider<'_> {
+impl<'a> Decider<'a> {
     pub(super) fn change(&mut self, change: &Change) -> Result<Verdict, Refusal> {
         let by = change.by.as_ref();
         self.snapshot.item.check_visible_to(by)?;
@@ -14,13 +14,14 @@ impl Decider<'_> {
         if self.changed.contains(&before.id) {
             return Ok(Verdict::Deferred);
         }
-        let now = self.snapshot.now;
-        let Some(event) = event_for(before, &change.action, now)? else {
+        if let Action::Refund { part, restock } = &change.action {
+            return self.refund(before, part.as_deref(), *restock);
+        }
+        let Some(event) = event_for(before, &change.action, self.snapshot.now)? else {
             return Ok(Verdict::Replayed(Outcome::Order(before.clone())));
         };
 
-        let mut after =
-            Order { revision: before.revision + 1, status: event.status(), updated_at: now, ..Order::clone(before) };
+        let mut after = Order { status: event.status(), ..self.next_revision(before) };
         match &change.action {
             Action::Confirm { reference } => {
                 after.confirmed_reference = reference.clone();
@@ -28,21 +29,33 @@ impl Decider<'_> {
             }
             Action::Cancel => after.expires_at = None,
             Action::Extend { expires_at } => after.expires_at = Some(*expires_at),
-            Action::Refund | Action::Expire => {}
+            Action::Refund { .. } | Action::Expire => {}
+        }
+        Event::append(&mut self.batch.events, event, after.id);
+        Ok(self.replace_order(before, after))
+    }
+
+    pub(super) fn next_revision(&self, order: &Order) -> Order {
+        Order { revision: order.revision + 1, updated_at: self.snapshot.now, ..order.clone() }
+    }
+
+    /// Writes the order, and shifts all that counts its units.
+    pub(super) fn replace_order(&mut self, before: &'a Order, after: Order) -> Verdict {
+        self.changed.insert(after.id);
+        self.buyers.change_order(before, &after);
+        self.batch.delta = self.batch.delta + after.effect() - before.effect();
+        for line in &after.lines {
+            let variant =
+                self.snapshot.item.variant(&line.variant).expect("READ checks that each line has its variant");
+            self.shift_variant(variant, after.effect_of(line) - before.effect_of(line));
         }
         let after = Arc::new(after);
-        self.changed.insert(after.id);
-        if !after.status.holds_units() {
-            self.buyers.return_order(before);
-        }
-        self.batch.delta = self.batch.delta + after.effect() - before.effect();
-        Event::append(&mut self.batch.events, event, after.id);
         self.batch.changed.push(after.clone());
-        Ok(Verdict::Written(Outcome::Order(after)))
+        Verdict::Written(Outcome::Order(after))
     }
 }
 
-/// The order's state machine. `None` means that there is nothing left to do.
+/// The order's state machine, but for refunds. `None` means that there is nothing left to do.
 fn event_for(order: &Order, action: &Action, now: Timestamp) -> Result<Option<OrderEvent>, Refusal> {
     match (order.status, action) {
         // A hold past its deadline still has its units, so a confirm that beats the expiry wins.
@@ -56,11 +69,9 @@ fn event_for(order: &Order, action: &Action, now: Timestamp) -> Result<Option<Or
         (Status::Reserved, Action::Extend { expires_at }) => {
             Ok((Some(*expires_at) > order.expires_at).then_some(OrderEvent::Extended))
         }
-        (Status::Confirmed, Action::Refund) => Ok(Some(OrderEvent::Refunded)),
-        (Status::Confirmed, Action::Confirm { .. })
-        | (Status::Cancelled, Action::Cancel)
-        | (Status::Refunded, Action::Refund)
-        | (_, Action::Expire) => Ok(None),
+        (Status::Confirmed, Action::Confirm { .. }) | (Status::Cancelled, Action::Cancel) | (_, Action::Expire) => {
+            Ok(None)
+        }
         (status, _) => Err(Refusal::OrderIs(status)),
     }
 }

@@ -3,10 +3,12 @@
 //! A refusal rests on the snapshot alone. A command that fails only because of this batch's own
 //! uncommitted writes is deferred, since those writes may yet roll back.
 
-mod admin;
+mod adjust;
 mod buyers;
 mod change;
 mod purchase;
+mod refund;
+mod revise;
 #[cfg(test)]
 mod tests;
 
@@ -16,8 +18,8 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    Adjustment, Command, Counters, Details, Event, Item, ItemNumber, Order, OrderId, Outcome, Refusal, SlotHasher,
-    Standing, Timestamp,
+    Adjustment, Command, Counters, Details, Event, InvalidField, Item, ItemNumber, Order, OrderId, Outcome, Refusal,
+    SlotHasher, Standing, Stock, Timestamp, Variant, VariantId,
 };
 use buyers::Buyers;
 
@@ -60,12 +62,17 @@ pub struct Batch {
     pub rules_revision: i64,
     pub now: Timestamp,
     pub delta: Counters,
-    /// Their ids are consecutive. They share their price, status and times.
+    /// What the item's `available` must be before.
+    pub expected: Option<Stock>,
+    /// Whether it raises the rules' revision, which fails every batch that was decided before it.
+    pub raises_revision: bool,
+    pub variants: Vec<VariantChange>,
+    /// Their ids are consecutive. They share their `unit_price`, status and times.
     pub placed: Vec<Arc<Order>>,
     /// Each is one revision past the row that it replaces.
     pub changed: Vec<Arc<Order>>,
     pub standings: Vec<StandingChange>,
-    pub adjustment: Option<Arc<Adjustment>>,
+    pub adjustments: Vec<Arc<Adjustment>>,
     pub revised: Option<Arc<(Item, Details)>>,
     pub events: Vec<Event>,
 }
@@ -78,6 +85,14 @@ pub struct StandingChange {
     pub held_max: Option<i64>,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct VariantChange {
+    pub number: usize,
+    pub delta: Counters,
+    /// What the variant's `available` must be before.
+    pub expected: Option<Stock>,
+}
+
 impl Batch {
     pub fn new_ids(&self) -> Option<RangeInclusive<OrderId>> {
         Some(self.placed.first()?.id..=self.placed.last()?.id)
@@ -85,11 +100,6 @@ impl Batch {
 
     pub fn is_empty(&self) -> bool {
         self.events.is_empty()
-    }
-
-    /// Stock and rules change in a batch of their own, so that nothing is decided across them.
-    fn is_closed(&self) -> bool {
-        self.adjustment.is_some() || self.revised.is_some()
     }
 }
 
@@ -127,21 +137,26 @@ pub fn decide<'a>(
         buyers: Buyers::of(snapshot, hasher, commands.len()),
         orders: snapshot.orders.iter().map(|order| (order.id, order)).collect(),
         changed: HashSet::default(),
+        is_closed: false,
         batch: Batch {
             item: item.number,
             rules_revision: item.rules_revision,
             now: snapshot.now,
             delta: Counters::default(),
+            expected: None,
+            raises_revision: false,
+            variants: (0..item.variants.len()).map(|number| VariantChange { number, ..Default::default() }).collect(),
             placed: vec![],
             changed: vec![],
             standings: vec![],
-            adjustment: None,
+            adjustments: vec![],
             revised: None,
             events: vec![],
         },
     };
     let verdicts = commands.map(|command| decider.decide(command).unwrap_or_else(Verdict::Refused)).collect();
     assert!(item.counters.available + decider.batch.delta.available >= 0, "a batch took more than was available");
+    decider.batch.variants.retain(|change| change.delta != Counters::default() || change.expected.is_some());
     Decision { batch: Batch { standings: decider.buyers.into_standing_changes(), ..decider.batch }, verdicts }
 }
 
@@ -151,18 +166,32 @@ struct Decider<'a> {
     buyers: Buyers<'a>,
     orders: HashMap<OrderId, &'a Arc<Order>>,
     changed: HashSet<OrderId>,
+    /// Stock and rules change in a batch of their own, so that nothing is decided across them.
+    is_closed: bool,
+    /// Until it is done, it has a change for every variant.
     batch: Batch,
 }
 
 impl<'a> Decider<'a> {
     fn decide(&mut self, command: &'a Command) -> Result<Verdict, Refusal> {
         match command {
-            _ if self.batch.is_closed() => Ok(Verdict::Deferred),
+            _ if self.is_closed => Ok(Verdict::Deferred),
             Command::Place(purchase) => self.place(purchase),
             Command::Change(change) => self.change(change),
-            Command::Adjust(_) | Command::Revise(_) if !self.batch.is_empty() => Ok(Verdict::Deferred),
+            _ if !self.batch.is_empty() => Ok(Verdict::Deferred),
             Command::Adjust(adjust) => self.adjust(adjust),
             Command::Revise(patch) => self.revise(patch),
+            Command::EditVariant(edit) => self.edit_variant(edit),
         }
+    }
+
+    fn variant(&self, id: &VariantId) -> Result<&'a Variant, Refusal> {
+        let unknown = || InvalidField::new("variant", format!("the item has none with the id {:?}", id.as_str()));
+        Ok(self.snapshot.item.variant(id).ok_or_else(unknown)?)
+    }
+
+    fn shift_variant(&mut self, variant: &Variant, delta: Counters) {
+        let change = &mut self.batch.variants[variant.number];
+        change.delta = change.delta + delta;
     }
 }

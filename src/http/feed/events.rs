@@ -6,7 +6,9 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::Cursor;
-use crate::domain::{Buyer, Delta, Entry, Event, Item, Key, Note, OrderId, Quantity, Timestamp};
+use crate::domain::{
+    Buyer, Delta, Entry, Event, Item, Key, Money, Note, Order, OrderEvent, OrderId, Quantity, Timestamp, VariantId,
+};
 use crate::store::{self, Store};
 
 #[derive(Default, Serialize, ToSchema)]
@@ -16,15 +18,22 @@ pub struct EventView {
     #[schema(value_type = String)]
     pub(super) id: Cursor,
     /// `order.reserved`, `order.extended`, `order.confirmed`, `order.cancelled`, `order.expired`,
-    /// `order.refunded`, `stock.adjusted` or `item.updated`.
+    /// `order.partly_refunded`, `order.refunded`, `stock.adjusted` or `item.updated`.
     r#type: &'static str,
     at: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
     order_id: Option<OrderId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     buyer: Option<Buyer>,
+    /// For a refund, the units refunded then.
     #[serde(skip_serializing_if = "Option::is_none")]
     quantity: Option<Quantity>,
+    /// The same units by variant, if the item has variants.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    lines: Vec<EventLine>,
+    /// For a refund, whether its units went back on sale.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    restock: Option<bool>,
     /// The order's reference as it is now or, if others follow the item too, as it was up to a second ago.
     #[serde(skip_serializing_if = "Option::is_none")]
     reference: Option<Note>,
@@ -33,6 +42,49 @@ pub struct EventView {
     key: Option<Key>,
     #[serde(skip_serializing_if = "Option::is_none")]
     delta: Option<Delta>,
+    /// The variant whose stock was adjusted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    variant: Option<VariantId>,
+    #[serde(skip)]
+    refund: Option<WhichRefund>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct EventLine {
+    variant: VariantId,
+    quantity: Quantity,
+    unit_price: Option<Money>,
+}
+
+#[derive(Clone, Copy)]
+enum WhichRefund {
+    At(usize),
+    Last,
+}
+
+impl EventView {
+    fn fill_in(&mut self, order: &Order) {
+        let refund = match self.refund {
+            Some(WhichRefund::At(position)) => order.refunds.get(position),
+            Some(WhichRefund::Last) => order.refunds.last(),
+            None => None,
+        };
+        self.buyer = Some(order.buyer.clone());
+        self.quantity = Some(refund.map_or(order.quantity, |refund| refund.quantity));
+        self.restock = self.refund.map(|_| refund.is_none_or(|refund| refund.restock));
+        self.reference = order.reference().cloned();
+        for line in &order.lines {
+            let quantity = match refund {
+                Some(refund) => {
+                    refund.lines.iter().find(|units| units.variant == line.variant).map(|units| units.quantity)
+                }
+                None => Some(line.quantity),
+            };
+            if let Some(quantity) = quantity {
+                self.lines.push(EventLine { variant: line.variant.clone(), quantity, unit_price: line.unit_price });
+            }
+        }
+    }
 }
 
 /// `None` if the cursor is no place in this ledger.
@@ -60,10 +112,7 @@ pub(super) async fn read(
     for event in &mut events {
         let Some(id) = event.order_id else { continue };
         let position = orders.binary_search_by_key(&id, |order| order.id).expect("`by_id` finds every order or fails");
-        let order = &orders[position];
-        event.buyer = Some(order.buyer.clone());
-        event.quantity = Some(order.quantity);
-        event.reference = order.reference().cloned();
+        event.fill_in(&orders[position]);
     }
     Ok(Some(events))
 }
@@ -80,12 +129,20 @@ fn views_of_entry(entry: &Entry) -> impl Iterator<Item = EventView> {
 fn views_of_event(event: &Event, at: Timestamp) -> impl Iterator<Item = EventView> {
     let view = move |r#type| EventView { r#type, at, ..EventView::default() };
     let of_item = match event {
-        Event::Orders(..) => None,
-        Event::Adjusted { key, delta } => {
-            Some(EventView { key: Some(key.clone()), delta: Some(*delta), ..view("stock.adjusted") })
-        }
+        Event::Orders(..) | Event::PartlyRefunded(..) => None,
+        Event::Adjusted { key, delta, variant, .. } => Some(EventView {
+            key: Some(key.clone()),
+            delta: Some(*delta),
+            variant: variant.clone(),
+            ..view("stock.adjusted")
+        }),
         Event::Revised { .. } => Some(view("item.updated")),
     };
-    let of_orders = event.orders().map(move |(what, id)| EventView { order_id: Some(id), ..view(what.into()) });
+    let refund = match *event {
+        Event::PartlyRefunded(_, position) => Some(WhichRefund::At(position)),
+        Event::Orders(OrderEvent::Refunded, ..) => Some(WhichRefund::Last),
+        _ => None,
+    };
+    let of_orders = event.orders().map(move |(what, id)| EventView { order_id: Some(id), refund, ..view(what.into()) });
     of_item.into_iter().chain(of_orders)
 }

@@ -5,11 +5,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use crate::domain::{Buyer, Caller, Command, ItemId, Key, Note, Purchase, Quantity};
-use crate::http::wire::order::{OrderView, default_quantity};
+use crate::domain::{Buyer, Caller, Command, ItemId, Key, Note, Purchase, Quantity, VariantId};
+use crate::http::wire::order::{LineBody, OrderView, units};
 use crate::http::wire::problem::{Code, Problem};
 use crate::http::wire::{input, output};
 use crate::http::{Api, ApiRequest, Result};
+use crate::queue::Success;
 
 const ORDERS_MAX: usize = 1000;
 /// For the bodies of all bulk requests in progress: two thousand usual ones, or sixteen of the largest.
@@ -31,9 +32,14 @@ struct BatchOrder {
     buyer: Buyer,
     /// The order's idempotency key.
     key: Key,
+    /// Required if the item has several variants, unless there are `lines`.
+    variant: Option<VariantId>,
     /// 1 if left out.
-    #[serde(default = "default_quantity")]
-    quantity: Quantity,
+    #[serde(default, deserialize_with = "input::present")]
+    #[schema(nullable = false)]
+    quantity: Option<Quantity>,
+    /// Several variants, all or nothing, in place of `variant` and `quantity`.
+    lines: Option<Vec<LineBody>>,
     reference: Option<Note>,
 }
 
@@ -47,7 +53,7 @@ struct BatchResults<'a> {
 #[serde(untagged)]
 enum BatchResult<'a> {
     Placed { status: u16, order: OrderView<'a>, replayed: bool },
-    Failed { status: u16, problem: &'a Problem },
+    Failed { status: u16, problem: Problem },
 }
 
 /// Place up to 1,000 orders
@@ -70,14 +76,11 @@ pub async fn place(api: &Api, request: ApiRequest<'_>) -> Result {
     if orders.len() > ORDERS_MAX {
         return Err(Problem::new(Code::TooLarge, format!("orders: send at most {ORDERS_MAX}, not {}", orders.len())));
     }
-    let orders: Vec<Result<BatchOrder>> = orders.iter().map(|order| input::json(order.get().as_bytes())).collect();
+    let orders: Vec<_> = orders.into_iter().map(purchase_of).collect();
     drop(body);
 
     // All are queued before any is awaited, so they keep their order and share commits.
-    let submit = |BatchOrder { item, buyer, key, quantity, reference }| {
-        let purchase = Purchase { buyer, key, quantity, reference, caller: Caller::Shop };
-        (api.queue.submit(&item, Command::Place(purchase)), item)
-    };
+    let submit = |(item, purchase)| (api.queue.submit(&item, Command::Place(purchase)), item);
     let receipts: Vec<_> = orders.into_iter().map(|order| order.map(submit)).collect();
     let mut answers = Vec::with_capacity(receipts.len());
     for submitted in receipts {
@@ -87,14 +90,22 @@ pub async fn place(api: &Api, request: ApiRequest<'_>) -> Result {
         });
     }
 
-    for problem in answers.iter().filter_map(|answer| answer.as_ref().err()) {
-        api.metrics.refused(problem.code.into());
-    }
-    let results = answers.iter().map(|answer| match answer {
-        Ok((item, success)) => {
-            BatchResult::Placed { status: 201, order: OrderView::of(item, success), replayed: success.replayed }
-        }
-        Err(problem) => BatchResult::Failed { status: problem.status, problem },
-    });
-    Ok(output::json(StatusCode::OK, &BatchResults { results: results.collect() }))
+    let result = |answer| {
+        result_of(answer).unwrap_or_else(|problem| {
+            api.metrics.refused(problem.code.into());
+            BatchResult::Failed { status: problem.status, problem }
+        })
+    };
+    Ok(output::json(StatusCode::OK, &BatchResults { results: answers.iter().map(result).collect() }))
+}
+
+fn purchase_of(order: &RawValue) -> Result<(ItemId, Purchase)> {
+    let BatchOrder { item, buyer, key, variant, quantity, lines, reference } = input::json(order.get().as_bytes())?;
+    let (lines, quantity) = units(variant, quantity, lines)?;
+    Ok((item, Purchase { buyer, key, quantity, lines, reference, caller: Caller::Shop }))
+}
+
+fn result_of(answer: &Result<(ItemId, Success)>) -> Result<BatchResult<'_>> {
+    let (item, success) = answer.as_ref().map_err(Problem::clone)?;
+    Ok(BatchResult::Placed { status: 201, order: OrderView::of_purchase(item, success)?, replayed: success.replayed })
 }

@@ -6,7 +6,7 @@ use hyper::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::domain::{Buyer, ItemId, Phase, Refusal, Timestamp};
+use crate::domain::{Buyer, ItemId, Refusal, Timestamp};
 use crate::http::wire::problem::{Code, Problem};
 use crate::http::wire::{input, output, path};
 use crate::http::{Api, ApiRequest, Result};
@@ -32,11 +32,7 @@ pub async fn create(api: &Api, item: ItemId, buyer: Option<Buyer>) -> Result {
     if !sale.rules().challenge {
         return Err(Problem::invalid("item", "has no challenge; just order it"));
     }
-    match sale.rules().phase(sale.now()) {
-        Phase::NotStarted { starts_at } => return Err(Refusal::NotStarted { starts_at }.into()),
-        Phase::Ended { ends_at } => return Err(Refusal::Ended { ends_at }.into()),
-        Phase::Open => {}
-    }
+    sale.rules().check_open(sale.now())?;
     let issued = api.challenges.issue(&item, &buyer).await?;
     let picture = format!("data:image/png;base64,{}", STANDARD.encode(issued.png));
     let challenge = Challenge { challenge: issued.challenge, picture, expires_at: issued.expires_at };

@@ -16,6 +16,7 @@ mod overview;
 mod pages;
 mod sales;
 mod table;
+mod variants;
 
 use std::net::SocketAddr;
 
@@ -47,6 +48,10 @@ pub async fn dispatch(api: &Api, route: Route, request: ApiRequest<'_>, peer: So
         Route::ListItems => Box::pin(items::list(api, request)).await,
         Route::ReviseItem(item) => Box::pin(items::revise(api, item, request)).await,
         Route::AdjustStock(item) => Box::pin(adjustments::create(api, item, request)).await,
+        Route::ListAdjustments(item) => Box::pin(adjustments::list(api, item, request)).await,
+        Route::DeleteItem(item) => Box::pin(items::delete(api, item, request)).await,
+        Route::AddVariant(item) => Box::pin(variants::add(api, item, request)).await,
+        Route::ReviseVariant(item, variant) => Box::pin(variants::revise(api, item, variant, request)).await,
         Route::Overview => Box::pin(overview::get(api)).await,
         Route::Page(file) => Ok(file.serve(&request.head.headers)),
         Route::Health => Ok(health::alive()),

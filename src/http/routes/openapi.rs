@@ -11,7 +11,9 @@ use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityScheme};
 use utoipa::openapi::{Content, Ref, ResponseBuilder};
 use utoipa::{OpenApi, ToSchema};
 
-use super::{adjustments, batches, challenges, events, health, items, order_changes, orders, overview, sales};
+use super::{
+    adjustments, batches, challenges, events, health, items, order_changes, orders, overview, sales, variants,
+};
 use crate::http::server::Response;
 use crate::http::wire::output;
 use crate::http::wire::problem::{self, Code, Problem};
@@ -21,7 +23,8 @@ use crate::http::wire::problem::{self, Code, Problem};
     info(title = "hotrow"),
     security(("bearer" = [])),
     paths(
-        items::create, items::list, items::get, items::revise, adjustments::create,
+        items::create, items::list, items::get, items::revise, items::delete, variants::add, variants::revise,
+        adjustments::create, adjustments::list,
         orders::place, orders::list, orders::get,
         order_changes::confirm, order_changes::cancel, order_changes::refund, order_changes::extend,
         batches::place, events::list, sales::get, challenges::create, challenges::answer,
@@ -59,7 +62,8 @@ fn add_problems(document: &mut utoipa::openapi::OpenApi) {
         let only_writes_get_it = matches!(status, StatusCode::CONFLICT | StatusCode::UNPROCESSABLE_ENTITY);
         for path in document.paths.paths.values_mut() {
             let read = if only_writes_get_it { None } else { path.get.as_mut() };
-            for operation in [read, path.post.as_mut(), path.patch.as_mut()].into_iter().flatten() {
+            for operation in [read, path.post.as_mut(), path.patch.as_mut(), path.delete.as_mut()].into_iter().flatten()
+            {
                 operation.responses.responses.insert(status.as_str().into(), Ref::from_response_name(&name).into());
             }
         }

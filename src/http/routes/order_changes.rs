@@ -1,12 +1,12 @@
 //! Confirming, cancelling, refunding and extending an order. They differ only in their bodies.
 
-use hyper::StatusCode;
+use hyper::{HeaderMap, StatusCode};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::table::Verb;
-use crate::domain::{Action, Buyer, Change, Command, ItemId, Note, OrderId, Timestamp};
-use crate::http::wire::order::OrderView;
+use crate::domain::{Action, Buyer, Change, Command, ItemId, Key, Note, OrderId, Quantity, RefundPart, Timestamp};
+use crate::http::wire::order::{LineBody, OrderView, units};
 use crate::http::wire::{input, output};
 use crate::http::{Api, ApiRequest, Result};
 
@@ -21,6 +21,23 @@ struct Confirmation {
 #[serde(deny_unknown_fields)]
 struct Extension {
     expires_at: Timestamp,
+}
+
+/// No field may be null, so that a client's missing value never refunds everything.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewRefund {
+    /// For an order with at most one line.
+    #[serde(default, deserialize_with = "input::present")]
+    #[schema(nullable = false)]
+    quantity: Option<Quantity>,
+    #[serde(default, deserialize_with = "input::present")]
+    #[schema(nullable = false)]
+    lines: Option<Vec<LineBody>>,
+    /// Whether the units go back on sale. True if left out.
+    #[serde(default, deserialize_with = "input::present")]
+    #[schema(nullable = false)]
+    restock: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -39,7 +56,7 @@ pub async fn apply(
     let action = match verb {
         Verb::Confirm => confirm(&body),
         Verb::Cancel => cancel(&body),
-        Verb::Refund => refund(&body),
+        Verb::Refund => refund(&body, &request.head.headers),
         Verb::Extend => extend(&body),
     }?;
     let success = api.queue.submit(&item, Command::Change(Change { order, action, by })).await?;
@@ -66,14 +83,24 @@ fn cancel(body: &[u8]) -> Result<Action> {
     input::json(body).map(|EmptyBody {}| Action::Cancel)
 }
 
-/// Refund a confirmed order
+/// Refund a confirmed order, or a part of it
 ///
-/// Its units go back on sale.
+/// Without `quantity` or `lines` it refunds all that is left, and needs no key.
 #[utoipa::path(post, path = "/v1/items/{item}/orders/{id}/refund", operation_id = "refund_order", tag = "orders",
-    params(("item" = ItemId, Path), ("id" = OrderId, Path)),
+    params(
+        ("item" = ItemId, Path), ("id" = OrderId, Path),
+        ("Idempotency-Key" = Option<Key>, Header, nullable = false, description = "Required with `quantity` or `lines`"),
+    ),
+    request_body = Option<NewRefund>,
     responses((status = 200, description = "The order", body = OrderView)))]
-fn refund(body: &[u8]) -> Result<Action> {
-    input::json(body).map(|EmptyBody {}| Action::Refund)
+fn refund(body: &[u8], headers: &HeaderMap) -> Result<Action> {
+    let NewRefund { quantity, lines, restock } = input::json(body)?;
+    let mut part = None;
+    if quantity.is_some() || lines.is_some() {
+        let (lines, quantity) = units(None, quantity, lines)?;
+        part = Some(Box::new(RefundPart { key: input::idempotency_key(headers)?, quantity, lines }));
+    }
+    Ok(Action::Refund { part, restock: restock.unwrap_or(true) })
 }
 
 /// Extend a hold

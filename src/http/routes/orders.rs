@@ -7,10 +7,10 @@ use hyper::header::{HeaderValue, LOCATION, RETRY_AFTER};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::domain::{Buyer, Caller, Item, ItemId, Key, Note, OrderId, Purchase, Quantity, Refusal, Status};
+use crate::domain::{Buyer, Caller, Item, ItemId, Key, Note, OrderId, Purchase, Quantity, Refusal, Status, VariantId};
 use crate::http::server::Response;
 use crate::http::wire::input;
-use crate::http::wire::order::{OrderView, default_quantity};
+use crate::http::wire::order::{LineBody, OrderView, units};
 use crate::http::wire::output::{self, List};
 use crate::http::wire::path::location;
 use crate::http::wire::problem::{Code, Problem};
@@ -22,9 +22,14 @@ use crate::store::{OrderFilter, OrderPage, Store, Wanted};
 struct NewOrder {
     /// Required with a key. A buyer token implies it.
     buyer: Option<Buyer>,
+    /// Required if the item has several variants, unless there are `lines`.
+    variant: Option<VariantId>,
     /// 1 if left out.
-    #[serde(default = "default_quantity")]
-    quantity: Quantity,
+    #[serde(default, deserialize_with = "input::present")]
+    #[schema(nullable = false)]
+    quantity: Option<Quantity>,
+    /// Several variants, all or nothing, in place of `variant` and `quantity`.
+    lines: Option<Vec<LineBody>>,
     reference: Option<Note>,
 }
 
@@ -36,7 +41,8 @@ struct Queued {
 
 /// Place an order
 ///
-/// A 201 means that the order is durable. Sending the same key and content again returns the same order.
+/// A 201 means that the order is durable, and that the buyer has its units. Sending the same key and content again
+/// returns the same order: in a 409, once it is cancelled, expired or refunded.
 #[utoipa::path(post, path = "/v1/items/{item}/orders", operation_id = "place_order", request_body = NewOrder,
     params(
         ("item" = ItemId, Path),
@@ -61,13 +67,14 @@ pub async fn place(api: &Api, item: ItemId, by: Option<Buyer>, request: ApiReque
     // A fault in the body is reported before one in the key.
     let key = input::idempotency_key(&request.head.headers);
     let patience = input::patience(&request.head.headers);
-    let NewOrder { buyer, quantity, reference } =
+    let NewOrder { buyer, variant, quantity, lines, reference } =
         input::json(&input::body(request.body, input::ORDER_BYTES_MAX).await?)?;
     let buyer = acting_for(buyer, by)?.ok_or_else(|| Problem::invalid("body", "missing field `buyer`"))?;
-    let purchase = Purchase { buyer, key: key?, quantity, reference, caller };
+    let (lines, quantity) = units(variant, quantity, lines)?;
+    let purchase = Purchase { buyer, key: key?, quantity, lines, reference, caller };
     let Some(answer) = api.queue.place(&item, purchase, patience).await else { return Ok(queued()) };
     let success = answer?;
-    let order = OrderView::of(&item, &success);
+    let order = OrderView::of_purchase(&item, &success)?;
     let mut response = output::created(&order, success.replayed);
     response.headers_mut().insert(LOCATION, location(&item, Some(order.id)));
     Ok(response)

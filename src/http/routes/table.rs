@@ -4,10 +4,10 @@ use hyper::Method;
 use hyper::header::{ALLOW, HeaderValue};
 
 use super::pages;
-use crate::domain::{ItemId, OrderId};
+use crate::domain::{ItemId, OrderId, VariantId};
 use crate::http::Result;
 use crate::http::access::Access;
-use crate::http::wire::path::{item_id, order_id};
+use crate::http::wire::path::{item_id, order_id, variant_id};
 use crate::http::wire::problem::{Code, Problem};
 use crate::http::wire::resource::Resource;
 
@@ -21,7 +21,11 @@ pub enum Route {
     ListItems,
     GetItem(ItemId),
     ReviseItem(ItemId),
+    DeleteItem(ItemId),
+    AddVariant(ItemId),
+    ReviseVariant(ItemId, VariantId),
     AdjustStock(ItemId),
+    ListAdjustments(ItemId),
     PlaceOrder(ItemId),
     PlaceBatch,
     ListOrders(ItemId),
@@ -77,6 +81,12 @@ impl Route {
             ("GET", ["v1", "items", item, "orders", order]) => Self::GetOrder(item_id(item)?, order_id(order)?),
             ("GET", ["v1", "items", item, "events"]) => Self::ListEvents(item_id(item)?),
             ("POST", ["v1", "items", item, "adjustments"]) => Self::AdjustStock(item_id(item)?),
+            ("GET", ["v1", "items", item, "adjustments"]) => Self::ListAdjustments(item_id(item)?),
+            ("POST", ["v1", "items", item, "variants"]) => Self::AddVariant(item_id(item)?),
+            ("PATCH", ["v1", "items", item, "variants", variant]) => {
+                Self::ReviseVariant(item_id(item)?, variant_id(variant)?)
+            }
+            ("DELETE", ["v1", "items", item]) => Self::DeleteItem(item_id(item)?),
             ("GET", ["v1", "items", item]) => Self::GetItem(item_id(item)?),
             ("PATCH", ["v1", "items", item]) => Self::ReviseItem(item_id(item)?),
             ("GET", ["v1", "items"]) => Self::ListItems,
@@ -95,7 +105,7 @@ impl Route {
 
     /// A 405 if the path takes another method, and otherwise a 404.
     fn no_route(segments: &[&str]) -> Problem {
-        let methods = ["GET", "POST", "PATCH"].into_iter();
+        let methods = ["GET", "POST", "PATCH", "DELETE"].into_iter();
         let allowed = methods.filter(|method| !matches!(Self::find(method, segments), Ok(None))).collect::<Vec<_>>();
         if allowed.is_empty() {
             return Problem::new(Code::NotFound, "there is no such route; /openapi.json lists them");
@@ -115,9 +125,16 @@ impl Route {
             | Self::ChangeOrder(_, _, Verb::Cancel)
             | Self::CreateChallenge(_)
             | Self::CreateLink(_) => Access::Buyer,
-            Self::CreateItem | Self::ReviseItem(_) | Self::AdjustStock(_) | Self::Overview => Access::Admin,
+            Self::CreateItem
+            | Self::ReviseItem(_)
+            | Self::DeleteItem(_)
+            | Self::AddVariant(_)
+            | Self::ReviseVariant(..)
+            | Self::AdjustStock(_)
+            | Self::Overview => Access::Admin,
             Self::ListItems
             | Self::GetItem(_)
+            | Self::ListAdjustments(_)
             | Self::PlaceBatch
             | Self::ChangeOrder(..)
             | Self::ListEvents(_)
@@ -141,7 +158,7 @@ mod properties {
         fn any_path_is_a_route_or_a_client_error(
             start in "|/v1/items/|/v1/items/a/orders/|/v1/sales/|/assets/",
             rest in fuzz::jumble(&["/", "/orders", "/confirm", "/events", "a", "7", "%", "%2F", "%FF", "%00", ".."]),
-            method in "GET|HEAD|POST|PATCH|PUT",
+            method in "GET|HEAD|POST|PATCH|DELETE|PUT",
         ) {
             if let Err(problem) = Route::of(&method.parse().unwrap(), &(start + &rest)) {
                 prop_assert!(matches!(problem.status, 400 | 404 | 405));

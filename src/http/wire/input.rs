@@ -6,15 +6,15 @@ use bytes::Bytes;
 use futures_util::TryFutureExt;
 use hyper::HeaderMap;
 use hyper::header::HeaderName;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 
 use super::problem::{Code, Problem};
 use crate::domain::Key;
 use crate::http::server::body::{BODY_TIMEOUT, BodyError, RequestBody};
 use crate::http::{ApiRequest, Result};
 
-/// Each limit holds the longest valid body, even with every character escaped.
+/// Each limit holds the longest valid body that names no variant, even with every character escaped.
 pub const ORDER_BYTES_MAX: usize = 8 * 1024;
 pub const ITEM_BYTES_MAX: usize = 128 * 1024;
 pub const BATCH_BYTES_MAX: usize = 8 * 1024 * 1024;
@@ -49,6 +49,13 @@ pub fn json<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
             _ => Problem::invalid("body", format_args!("is not valid JSON: {error}")),
         }
     })
+}
+
+/// For `deserialize_with`. Tells a null from a field that is left out, for which serde does not call this.
+pub fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> std::result::Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
 }
 
 pub fn query<T: DeserializeOwned>(request: &ApiRequest) -> Result<T> {

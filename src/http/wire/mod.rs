@@ -4,11 +4,12 @@
 //! |---|---|
 //! | `input`, `output` | Bodies, query strings and headers; responses and pages of a list |
 //! | `problem` | Errors, with their codes and statuses |
-//! | `item`, `order` | The JSON that several routes have in common |
-//! | `path` | Ids as they stand in a path |
+//! | `item`, `variant`, `order` | The JSON that several routes have in common |
+//! | `path`, `cursor` | Ids as they stand in a path; places in a list |
 //! | `resource` | A response that is prepared once and served often |
 //! | `schemas` | The domain's values in the OpenAPI document |
 
+pub mod cursor;
 pub mod input;
 pub mod item;
 pub mod order;
@@ -17,3 +18,4 @@ pub mod path;
 pub mod problem;
 pub mod resource;
 mod schemas;
+pub mod variant;

@@ -41,6 +41,12 @@ pub fn created(body: &impl Serialize, replayed: bool) -> Response {
     response
 }
 
+pub fn no_content() -> Response {
+    let mut response = Response::default();
+    *response.status_mut() = StatusCode::NO_CONTENT;
+    response
+}
+
 pub fn without_body(mut response: Response) -> Response {
     let length = std::mem::take(response.body_mut()).size_hint().lower();
     if response.status() != StatusCode::NOT_MODIFIED {

@@ -1,18 +1,28 @@
 //! Ids as they stand in a path.
 
+use std::str::FromStr;
+
 use hyper::header::HeaderValue;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use super::problem::Problem;
-use crate::domain::{ItemId, OrderId, Refusal};
+use crate::domain::{Invalid, ItemId, OrderId, Refusal, VariantId};
 use crate::http::Result;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 pub fn item_id(segment: &str) -> Result<ItemId> {
+    decode("item", segment)
+}
+
+pub fn variant_id(segment: &str) -> Result<VariantId> {
+    decode("variant", segment)
+}
+
+fn decode<Id: FromStr<Err = Invalid>>(name: &str, segment: &str) -> Result<Id> {
     let text = percent_decode_str(segment).decode_utf8();
-    let text = text.map_err(|_| Problem::invalid("item", "must be percent-encoded UTF-8"))?;
-    text.parse().map_err(|invalid| Problem::invalid("item", invalid))
+    let text = text.map_err(|_| Problem::invalid(name, "must be percent-encoded UTF-8"))?;
+    text.parse().map_err(|invalid| Problem::invalid(name, invalid))
 }
 
 pub fn order_id(segment: &str) -> Result<OrderId> {

@@ -6,10 +6,12 @@ use std::fmt::Display;
 use hyper::StatusCode;
 use hyper::header::{HeaderName, HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE};
 use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
 use utoipa::ToSchema;
 
+use super::order::OrderView;
 use super::output;
-use crate::domain::{InvalidField, Refusal, Status};
+use crate::domain::{InvalidField, Refusal, Status, VariantId};
 use crate::http::server::Response;
 use crate::queue::Failure;
 
@@ -32,13 +34,17 @@ pub enum Code {
     LimitReached,
     NotStarted,
     Ended,
+    Paused,
     ItemExists,
+    ItemHasOrders,
+    VariantExists,
     StockChanged,
     OrderReserved,
     OrderConfirmed,
     OrderCancelled,
     OrderExpired,
     OrderRefunded,
+    TooManyRefunded,
     TooLarge,
     KeyReused,
     RateLimited,
@@ -62,13 +68,17 @@ impl Code {
             | Self::LimitReached
             | Self::NotStarted
             | Self::Ended
+            | Self::Paused
             | Self::ItemExists
+            | Self::ItemHasOrders
+            | Self::VariantExists
             | Self::StockChanged
             | Self::OrderReserved
             | Self::OrderConfirmed
             | Self::OrderCancelled
             | Self::OrderExpired
-            | Self::OrderRefunded => StatusCode::CONFLICT,
+            | Self::OrderRefunded
+            | Self::TooManyRefunded => StatusCode::CONFLICT,
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::KeyReused => StatusCode::UNPROCESSABLE_ENTITY,
             Self::RateLimited => StatusCode::TOO_MANY_REQUESTS,
@@ -78,7 +88,7 @@ impl Code {
     }
 }
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Problem {
     /// Always `about:blank`. Tell problems apart by `code`.
     r#type: &'static str,
@@ -88,6 +98,13 @@ pub struct Problem {
     /// The cause, for people. Its wording may change.
     #[schema(value_type = String)]
     detail: Cow<'static, str>,
+    /// With `sold_out` and `insufficient_stock`: the variant whose own stock is the cause.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    variant: Option<Box<VariantId>>,
+    /// For a purchase whose key has an order that is cancelled, expired or refunded: that order.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<OrderView>)]
+    order: Option<Box<RawValue>>,
     #[serde(skip)]
     header: Option<Box<(HeaderName, HeaderValue)>>,
 }
@@ -96,7 +113,16 @@ impl Problem {
     pub fn new(code: Code, detail: impl Into<Cow<'static, str>>) -> Self {
         let status = code.status();
         let title = status.canonical_reason().unwrap_or_default();
-        Self { r#type: "about:blank", title, status: status.as_u16(), code, detail: detail.into(), header: None }
+        Self {
+            r#type: "about:blank",
+            title,
+            status: status.as_u16(),
+            code,
+            detail: detail.into(),
+            variant: None,
+            order: None,
+            header: None,
+        }
     }
 
     pub fn invalid(field: impl Display, reason: impl Display) -> Self {
@@ -105,6 +131,10 @@ impl Problem {
 
     pub fn with_header(self, name: HeaderName, value: HeaderValue) -> Self {
         Self { header: Some(Box::new((name, value))), ..self }
+    }
+
+    pub fn with_order(self, order: &OrderView) -> Self {
+        Self { order: Some(to_raw_value(order).expect("wire types always serialize")), ..self }
     }
 
     pub fn into_response(self) -> Response {
@@ -125,12 +155,14 @@ impl Problem {
 impl From<Refusal> for Problem {
     fn from(refusal: Refusal) -> Self {
         let code = match refusal {
-            Refusal::NoSuchItem | Refusal::NoSuchOrder => Code::NotFound,
-            Refusal::SoldOut => Code::SoldOut,
-            Refusal::InsufficientStock { .. } => Code::InsufficientStock,
+            Refusal::NoSuchItem | Refusal::NoSuchOrder | Refusal::NoSuchVariant => Code::NotFound,
+            Refusal::VariantExists => Code::VariantExists,
+            Refusal::SoldOut | Refusal::VariantSoldOut(_) => Code::SoldOut,
+            Refusal::InsufficientStock { .. } | Refusal::InsufficientVariantStock { .. } => Code::InsufficientStock,
             Refusal::LimitReached { .. } | Refusal::TooManyReturned(_) => Code::LimitReached,
             Refusal::NotStarted { .. } => Code::NotStarted,
             Refusal::Ended { .. } => Code::Ended,
+            Refusal::Paused => Code::Paused,
             Refusal::ChallengeRequired => Code::ChallengeRequired,
             Refusal::KeyReused => Code::KeyReused,
             Refusal::StockChanged { .. } => Code::StockChanged,
@@ -139,9 +171,17 @@ impl From<Refusal> for Problem {
             Refusal::OrderIs(Status::Cancelled) => Code::OrderCancelled,
             Refusal::OrderIs(Status::Expired) => Code::OrderExpired,
             Refusal::OrderIs(Status::Refunded) => Code::OrderRefunded,
+            Refusal::TooManyRefunded { .. } => Code::TooManyRefunded,
+            Refusal::ItemHasHolds { .. } | Refusal::ItemHasSales { .. } => Code::ItemHasOrders,
             Refusal::Invalid(_) => Code::InvalidRequest,
         };
-        Self::new(code, refusal.to_string())
+        let problem = Self::new(code, refusal.to_string());
+        match refusal {
+            Refusal::VariantSoldOut(variant) | Refusal::InsufficientVariantStock { variant, .. } => {
+                Self { variant: Some(variant.into()), ..problem }
+            }
+            _ => problem,
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use utoipa::{PartialSchema, ToSchema};
 
 use crate::domain::{
     Buyer, Currency, Delta, Description, HoldSeconds, ItemId, Key, Money, Note, OrderId, Quantity, Status, Stock,
-    StoreName, Timestamp, Title,
+    StoreName, Timestamp, Title, VariantId,
 };
 
 macro_rules! schemas {
@@ -24,6 +24,7 @@ macro_rules! schemas {
 
 schemas! {
     ItemId => line(Self::BYTES),
+    VariantId => line(Self::BYTES),
     Buyer => line(Self::BYTES),
     Key => line(Self::BYTES),
     Note => line(Self::BYTES),

@@ -49,7 +49,7 @@ impl CommandKind {
             Command::Place(_) => Self::Purchase,
             Command::Change(Change { action: Action::Expire, .. }) => Self::Expiry,
             Command::Change(_) => Self::Change,
-            Command::Adjust(_) | Command::Revise(_) => Self::Admin,
+            Command::Adjust(_) | Command::Revise(_) | Command::EditVariant(_) => Self::Admin,
         }
     }
 }

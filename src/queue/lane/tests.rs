@@ -25,6 +25,7 @@ fn command(text: &str) -> Command {
             buyer: number.parse().unwrap(),
             key: "k".parse().unwrap(),
             quantity: Quantity::ONE,
+            lines: vec![],
             reference: None,
             caller: Caller::Shop,
         }),

@@ -2,11 +2,12 @@
 
 use rand::RngExt;
 use rand::rngs::StdRng;
-use rand::seq::IndexedRandom;
+use rand::seq::{IndexedRandom, IteratorRandom};
 
 use super::auditor::{ItemRecord, OrderRecord};
 use crate::domain::{
-    Action, Adjust, Caller, Change, Command, OrderId, Patch, Purchase, Status, StockChange, Timestamp,
+    Action, Adjust, Caller, Change, Command, NewVariant, OrderId, Patch, Purchase, Quantity, RefundPart, Status,
+    StockChange, Timestamp, VariantEdit, VariantUnits,
 };
 
 const REGULAR_BUYERS: u32 = 6;
@@ -23,36 +24,78 @@ impl CommandSource {
         Self { random, names: 0 }
     }
 
-    pub fn first_purchase(&mut self) -> Purchase {
+    pub fn first_purchase(&mut self, item: &ItemRecord) -> Purchase {
         let buyer = self.new_name("newcomer");
-        self.purchase(&buyer, "k")
+        self.purchase(item, &buyer, "k")
     }
 
-    pub fn regular_purchase(&mut self) -> Purchase {
+    pub fn regular_purchase(&mut self, item: &ItemRecord) -> Purchase {
         let buyer = self.regular_buyer();
         let key = format!("k{}", self.random.random_range(0..KEYS_PER_REGULAR));
-        self.purchase(&buyer, &key)
+        self.purchase(item, &buyer, &key)
     }
 
-    fn purchase(&mut self, buyer: &str, key: &str) -> Purchase {
+    fn purchase(&mut self, item: &ItemRecord, buyer: &str, key: &str) -> Purchase {
         let mut caller = Caller::Shop;
         if self.random.random_ratio(1, 5) {
             caller = Caller::Buyer { passed_challenge: self.random.random() };
         }
-        Purchase {
-            buyer: buyer.parse().unwrap(),
-            key: key.parse().unwrap(),
-            quantity: self.random.random_range(1..=2).try_into().unwrap(),
-            reference: None,
-            caller,
-        }
+        let (lines, quantity) = self.units_among(item.variants.keys());
+        Purchase { buyer: buyer.parse().unwrap(), key: key.parse().unwrap(), quantity, lines, reference: None, caller }
+    }
+
+    /// One or two, each of any of these variants if there are some.
+    fn units_among<'a>(&mut self, variants: impl Iterator<Item = &'a String> + Clone) -> (Vec<VariantUnits>, Quantity) {
+        let count = self.random.random_range(1..=2_i64);
+        let chosen = (0..count).filter_map(|_| variants.clone().choose(&mut self.random));
+        let lines = chosen.map(|id| VariantUnits { variant: id.parse().unwrap(), quantity: Quantity::ONE });
+        VariantUnits::merge(lines.collect()).unwrap_or((vec![], count.try_into().unwrap()))
+    }
+
+    /// Of one of the latest confirmed orders, under one of a few keys.
+    pub fn refund(&mut self, item: &ItemRecord) -> Option<Command> {
+        let latest = item.orders.iter().rev().filter(|order| order.status == Status::Confirmed).take(2);
+        let order = latest.choose(&mut self.random)?;
+        let (lines, quantity) = self.units_among(order.lines.keys());
+        let key = self.random.random_range(0..3).to_string().parse().unwrap();
+        let part = self.random.random_ratio(7, 8).then(|| Box::new(RefundPart { key, quantity, lines }));
+        let action = Action::Refund { part, restock: self.random.random_ratio(2, 3) };
+        Some(Command::Change(Change { order: OrderId(order.id), action, by: None }))
+    }
+
+    pub fn edit_variant(&mut self) -> Command {
+        let id = ["a", "b", "c", "d"].choose(&mut self.random).unwrap().parse().unwrap();
+        let price = self.number_or_none(100..200);
+        Command::EditVariant(Box::new(if self.random.random() {
+            VariantEdit::Add(NewVariant { id, stock: self.number_or_none(0..9), title: None, price })
+        } else {
+            VariantEdit::Revise { id, title: None, price: Some(price) }
+        }))
+    }
+
+    pub fn pause_or_resume(&mut self) -> Command {
+        Command::Revise(Box::new(Patch { paused: Some(self.random.random_ratio(1, 4)), ..Patch::default() }))
+    }
+
+    pub fn count_stock(&mut self, item: &ItemRecord) -> Command {
+        let variant = self.choose_stock(item);
+        let (_, reserved) = item.own_stock(variant.as_deref()).unwrap_or_default();
+        let on_hand = (reserved + self.random.random_range(-1..12)).max(0);
+        let key = self.new_name("count").parse().unwrap();
+        let change = StockChange::OnHand(on_hand.try_into().unwrap());
+        Command::Adjust(Adjust { key, variant: variant.map(|id| id.parse().unwrap()), change, reason: None })
+    }
+
+    /// A variant or, for `None`, the item. Not all of these have stock of their own.
+    fn choose_stock(&mut self, item: &ItemRecord) -> Option<String> {
+        item.variants.keys().choose(&mut self.random).filter(|_| self.random.random_ratio(3, 4)).cloned()
     }
 
     pub fn change_order(&mut self, item: &ItemRecord, now: Timestamp) -> Command {
         let action = match self.random.random_range(0..10) {
             0..2 => Action::Confirm { reference: None },
             2..4 => Action::Cancel,
-            4..5 => Action::Refund,
+            4..5 => Action::Refund { part: None, restock: true },
             5..7 => Action::Extend { expires_at: self.time_around(now, -200..1200) },
             _ => Action::Expire,
         };
@@ -84,16 +127,23 @@ impl CommandSource {
     pub fn adjust_stock(&mut self, item: &ItemRecord) -> Command {
         let number = self.random.random_range(0..12_i64);
         let mut key = number.to_string();
+        let variant = self.choose_stock(item);
+        let (available, _) = item.own_stock(variant.as_deref()).unwrap_or_default();
         let mut change = StockChange::By((number - 4).try_into().unwrap());
         if self.random.random() {
-            let set = (item.available + number - 4).max(0);
-            change = StockChange::To { set: set.try_into().unwrap(), expected: item.available.try_into().unwrap() };
+            let set = (available + number - 4).max(0);
+            change = StockChange::To { set: set.try_into().unwrap(), expected: available.try_into().unwrap() };
             // The others take a key that a change by a delta may have used.
             if self.random.random_ratio(3, 4) {
                 key = self.new_name("set");
             }
         }
-        Command::Adjust(Adjust { key: key.parse().unwrap(), change, reason: None })
+        Command::Adjust(Adjust {
+            key: key.parse().unwrap(),
+            variant: variant.map(|id| id.parse().unwrap()),
+            change,
+            reason: None,
+        })
     }
 
     /// Some are refused, since a public item needs a limit and a hold.

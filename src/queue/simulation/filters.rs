@@ -43,7 +43,7 @@ async fn every_buyer_gets_a_replay_before_and_after_another_instance_sells_more(
             assert!(crowd(&refuser, prefix, STOCK).await.iter().all(|answer| answer.as_ref().unwrap().replayed));
 
             let change = StockChange::By((STOCK as i64).try_into().unwrap());
-            let restock = Adjust { key: prefix.parse().unwrap(), change, reason: None };
+            let restock = Adjust { key: prefix.parse().unwrap(), variant: None, change, reason: None };
             seller.submit(&item.id, Command::Adjust(restock)).await.unwrap();
         }
     }

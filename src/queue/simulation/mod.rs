@@ -8,6 +8,7 @@
 mod auditor;
 mod checks;
 mod commands;
+mod deletions;
 mod filters;
 mod full_disk;
 mod history;
@@ -20,7 +21,7 @@ mod scenario;
 mod variety;
 
 use run::run;
-use scenario::ONE_BUSY_INSTANCE;
+use scenario::{ONE_BUSY_INSTANCE, WITH_VARIANTS};
 
 /// In these, a lost commit lands after a poll for its order has found the sale ended.
 const RARE_SEEDS: [u64; 2] = [135, 339];
@@ -29,7 +30,11 @@ const RARE_SEEDS: [u64; 2] = [135, 339];
 fn the_promises_hold() {
     let seeds = match std::env::var("SIMULATION_SEED") {
         Ok(seed) => vec![seed.parse().unwrap()],
-        Err(_) => (0..60).chain(RARE_SEEDS).chain(ONE_BUSY_INSTANCE..ONE_BUSY_INSTANCE + 12).collect(),
+        Err(_) => (0..60)
+            .chain(RARE_SEEDS)
+            .chain(ONE_BUSY_INSTANCE..ONE_BUSY_INSTANCE + 12)
+            .chain(WITH_VARIANTS..WITH_VARIANTS + 24)
+            .collect(),
     };
     for seed in seeds {
         let findings = std::panic::catch_unwind(|| checks::audit(&run(seed, ""))).unwrap_or(vec!["a panic".into()]);

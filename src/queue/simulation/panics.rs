@@ -12,7 +12,14 @@ use crate::store::simulated::SimulatedServer;
 pub fn purchase(buyer: &str) -> Command {
     let buyer = buyer.parse().unwrap();
     let key = "k".parse().unwrap();
-    Command::Place(Purchase { buyer, key, quantity: Quantity::ONE, reference: None, caller: Caller::Shop })
+    Command::Place(Purchase {
+        buyer,
+        key,
+        quantity: Quantity::ONE,
+        lines: vec![],
+        reference: None,
+        caller: Caller::Shop,
+    })
 }
 
 #[tokio::test(start_paused = true)]
@@ -22,7 +29,7 @@ async fn a_panic_answers_its_waiters_and_every_lane_goes_on() {
     create_items(&queue.stores, &ITEMS.map(|id| new_item(id, SCARCE_STOCK))).await.unwrap();
     let [struck, other] = ITEMS.map(|item| item.parse::<ItemId>().unwrap());
     let change = StockChange::By(1.try_into().unwrap());
-    let restock = Command::Adjust(Adjust { key: "k".parse().unwrap(), change, reason: None });
+    let restock = Command::Adjust(Adjust { key: "k".parse().unwrap(), variant: None, change, reason: None });
 
     // This statement runs in the lane's own task.
     *server.panic_at.lock() = Some("adjustments_by_key");

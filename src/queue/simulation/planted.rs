@@ -4,6 +4,7 @@ use super::auditor::ItemRecord;
 use super::checks::{audit, check_answer};
 use super::history::SentRequest;
 use super::run;
+use super::scenario::WITH_VARIANTS;
 use super::variety::{SAMPLE_RUNS, describe};
 use crate::domain::{Action, Caller, Command, Invalid, Refusal, Status, StockChange, Timestamp};
 use crate::queue::Failure;
@@ -60,6 +61,33 @@ fn the_auditor_notices_a_broken_store() {
     }
 }
 
+#[test]
+fn the_auditor_notices_broken_variants_and_refunds() {
+    let after_write_off = "AFTER INSERT ON hotrow_adjustments WHEN NEW.idempotency_key LIKE 'hotrow/refund/%'";
+    let after_count = "AFTER INSERT ON hotrow_adjustments WHEN NEW.on_hand IS NOT NULL";
+    let alter_adjustment = |assignment| {
+        format!(
+            "UPDATE hotrow_adjustments SET {assignment} WHERE item = NEW.item AND idempotency_key = NEW.idempotency_key"
+        )
+    };
+    let after_refund = "AFTER UPDATE ON hotrow_orders WHEN NEW.refunds IS NOT NULL";
+    let sabotages = [
+        (
+            "do not match the rows",
+            trigger("AFTER INSERT ON hotrow_orders", "UPDATE hotrow_variants SET sold = sold + 1"),
+        ),
+        ("the wrong price", alter_new_orders("variant_lines = json_replace(variant_lines, '$[0][2]', 1)")),
+        ("restocked the wrong units", trigger(after_write_off, &alter_adjustment("delta = 0"))),
+        ("another stock than it met", trigger(after_count, &alter_adjustment("on_hand = 1000"))),
+        ("exceed the order", alter_order(after_refund, "refunds = json_replace(refunds, '$[#-1].quantity', 9)")),
+        ("counted twice", alter_order(after_refund, "refunds = json_insert(refunds, '$[#]', refunds -> '$[#-1]')")),
+    ];
+    for (expected, sabotage) in sabotages {
+        let mut findings = (WITH_VARIANTS..WITH_VARIANTS + 3).flat_map(|seed| audit(&run(seed, &sabotage)));
+        assert!(findings.any(|finding| finding.contains(expected)), "`{expected}` was not found after {sabotage}");
+    }
+}
+
 /// Gets the item as it was when the request was sent.
 type Forgery = fn(&mut SentRequest, &ItemRecord) -> Option<()>;
 
@@ -82,6 +110,13 @@ fn the_auditor_notices_a_false_refusal() {
             let held = item.units_held_by(purchase.buyer.as_str());
             refuse(request, Refusal::LimitReached { limit: item.rules.limit?.try_into().ok()?, held })
         }),
+        ("purchase: new", |request, _| refuse(request, Refusal::Paused)),
+        ("purchase: new", |request, _| {
+            let Command::Place(purchase) = &request.command else { return None };
+            let variant = purchase.lines.first()?.variant.clone();
+            refuse(request, Refusal::VariantSoldOut(variant))
+        }),
+        ("partial refund: new", |request, _| refuse(request, Refusal::TooManyRefunded { left: 0 })),
         ("purchase: replayed", |request, _| refuse(request, Refusal::KeyReused)),
         ("buyer's purchase: new", |request, _| refuse(request, Refusal::NoSuchItem)),
         ("buyer's purchase: new", |request, _| refuse(request, Refusal::ChallengeRequired)),
@@ -95,7 +130,10 @@ fn the_auditor_notices_a_false_refusal() {
         ("adjust: replayed", |request, _| refuse(request, Refusal::KeyReused)),
         ("set: new", |request, item| {
             let Command::Adjust(adjust) = &request.command else { return None };
-            let expected = adjust.change.expected().filter(|expected| expected.get() == item.available)?;
+            let StockChange::To { expected, .. } = adjust.change else { return None };
+            if expected.get() != item.available {
+                return None;
+            }
             refuse(request, Refusal::StockChanged { available: item.available, expected })
         }),
         ("revise: new", |request, _| refuse(request, Invalid::new("they contradict each other").into())),
@@ -113,7 +151,7 @@ fn the_auditor_notices_a_false_success() {
     assert_all_noticed(&[
         ("purchase: new", |request, _| call_as_buyer(request)),
         ("cancel: new", |request, _| call_as_buyer(request)),
-        ("cancel: new", |request, _| ask_instead(request, Action::Refund)),
+        ("cancel: new", |request, _| ask_instead(request, Action::Refund { part: None, restock: true })),
         ("extend: new", |request, _| ask_instead(request, Action::Extend { expires_at: Timestamp(i64::MAX) })),
         ("extend: replayed", |request, _| {
             // Long after its deadline, an expiry leaves the hold reserved.
@@ -122,7 +160,8 @@ fn the_auditor_notices_a_false_success() {
         }),
         ("set: new", |request, _| {
             let Command::Adjust(adjust) = &mut request.command else { return None };
-            adjust.change = StockChange::By(adjust.change.delta().try_into().ok()?);
+            let StockChange::To { set, expected } = adjust.change else { return None };
+            adjust.change = StockChange::By((set.get() - expected.get()).try_into().ok()?);
             Some(())
         }),
         ("revise: new", |request, _| {
@@ -138,7 +177,7 @@ fn call_as_buyer(request: &mut SentRequest) -> Option<()> {
     match &mut request.command {
         Command::Place(purchase) => purchase.caller = Caller::Buyer { passed_challenge: false },
         Command::Change(change) => change.by = "stranger".parse().ok(),
-        Command::Adjust(_) | Command::Revise(_) => return None,
+        Command::Adjust(_) | Command::Revise(_) | Command::EditVariant(_) => return None,
     }
     Some(())
 }

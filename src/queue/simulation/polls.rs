@@ -20,7 +20,8 @@ const ENDED: Answer = Err(Failure::Refused(Refusal::Ended { ends_at: ENDS_AT }))
 async fn poll_once(queue: &Arc<Queue>) -> Option<Answer> {
     let buyer = "ann".parse().unwrap();
     let key = "k".parse().unwrap();
-    let purchase = Purchase { buyer, key, quantity: Quantity::ONE, reference: None, caller: Caller::Shop };
+    let purchase =
+        Purchase { buyer, key, quantity: Quantity::ONE, lines: vec![], reference: None, caller: Caller::Shop };
     queue.place(&"lamp".parse().unwrap(), purchase, Some(Duration::ZERO)).await
 }
 

@@ -18,6 +18,7 @@ async fn buy(queue: &Arc<Queue>, orders: &[(&str, i64)]) -> Vec<Answer> {
             buyer: buyer.parse().unwrap(),
             key: "k".parse().unwrap(),
             quantity: quantity.try_into().unwrap(),
+            lines: vec![],
             reference: None,
             caller: Caller::Shop,
         };

@@ -12,9 +12,10 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::auditor::ItemRecord;
 use super::commands::CommandSource;
 use super::history::RunHistory;
-use super::scenario::{Deed, ITEMS, Scenario, new_item};
+use super::scenario::{Deed, ITEMS, Scenario, new_items};
 use crate::domain::snowflake::Snowflakes;
 use crate::domain::{Command, ItemId, Purchase, Timestamp};
 use crate::metrics::Metrics;
@@ -91,7 +92,7 @@ impl Simulation {
         for number in 0..scenario.instances {
             instances.push(SimulatedInstance::start(&server, number, scenario.width, metrics.clone()).await);
         }
-        create_items(&instances[0].queue.stores, &ITEMS.map(|id| new_item(id, scenario.stock))).await.unwrap();
+        create_items(&instances[0].queue.stores, &new_items(seed, scenario.stock)).await.unwrap();
         *server.fault_rate.lock() = scenario.fault_rate;
         let commands = CommandSource::new(random);
         Self { scenario, commands, server, instances, history, clients: JoinSet::new(), purchases: vec![] }
@@ -125,16 +126,23 @@ impl Simulation {
         let now = self.history.lock().now().time;
         let item = self.history.lock().latest(to.item);
         let command = match deed {
-            Deed::FirstPurchase | Deed::PolledPurchase => Command::Place(self.commands.first_purchase()),
-            Deed::RegularPurchase => Command::Place(self.commands.regular_purchase()),
+            Deed::FirstPurchase | Deed::PolledPurchase => Command::Place(self.commands.first_purchase(&item)),
+            Deed::RegularPurchase => Command::Place(self.commands.regular_purchase(&item)),
             Deed::RepeatedPurchase => return self.repeat_a_purchase(),
-            Deed::Burst => return self.send_burst(to).await,
-            Deed::Trickle => return self.send_trickle(to).await,
+            Deed::Burst => return self.send_burst(to, &item).await,
+            Deed::Trickle => return self.send_trickle(to, &item).await,
             Deed::ChangeOrder => self.commands.change_order(&item, now),
             Deed::AdjustStock => self.commands.adjust_stock(&item),
             Deed::ChangeRule => self.commands.change_rule(),
             Deed::ChangeWindow => self.commands.change_window(now),
             Deed::OpenBriefly => self.commands.open_briefly(now),
+            Deed::Refund => match self.commands.refund(&item) {
+                Some(refund) => refund,
+                None => return,
+            },
+            Deed::CountStock => self.commands.count_stock(&item),
+            Deed::EditVariant => self.commands.edit_variant(),
+            Deed::PauseOrResume => self.commands.pause_or_resume(),
         };
         let mut polling = None;
         if let Deed::PolledPurchase = deed {
@@ -151,18 +159,18 @@ impl Simulation {
         self.send(Destination { instance, ..first }, Command::Place(purchase), None);
     }
 
-    async fn send_trickle(&mut self, to: Destination) {
+    async fn send_trickle(&mut self, to: Destination, item: &ItemRecord) {
         for _ in 0..16 {
-            let purchase = self.commands.first_purchase();
+            let purchase = self.commands.first_purchase(item);
             self.send(to, Command::Place(purchase), None);
             sleep(Duration::from_millis(10)).await;
         }
     }
 
-    async fn send_burst(&mut self, to: Destination) {
+    async fn send_burst(&mut self, to: Destination, item: &ItemRecord) {
         for _ in 0..self.commands.random.random_range(1..=3) {
             for _ in 0..self.commands.random.random_range(24..=48) {
-                let purchase = self.commands.first_purchase();
+                let purchase = self.commands.first_purchase(item);
                 self.send(to, Command::Place(purchase), None);
             }
             sleep(self.milliseconds_below(5)).await;

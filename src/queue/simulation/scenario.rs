@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use rand::RngExt;
 use rand::rngs::StdRng;
 
-use crate::domain::{Details, NewItem, Rules};
+use crate::domain::{Details, NewItem, NewVariant, Rules};
 
 /// Named for the rules that they start with.
 pub const ITEMS: [&str; 2] = ["limited", "unlimited"];
@@ -13,6 +13,8 @@ pub const SCARCE_STOCK: i64 = 25;
 const AMPLE_STOCK: i64 = 2000;
 /// From this seed on, one instance has its items to itself, and so keeps two commits in flight.
 pub const ONE_BUSY_INSTANCE: u64 = 1000;
+/// From this seed on, items have variants, and are refunded in parts, counted and paused.
+pub const WITH_VARIANTS: u64 = 2000;
 
 /// One thing that clients do.
 #[derive(Clone, Copy)]
@@ -35,6 +37,10 @@ pub enum Deed {
     ChangeWindow,
     /// Opens the sale, to end in a few milliseconds.
     OpenBriefly,
+    Refund,
+    CountStock,
+    EditVariant,
+    PauseOrResume,
 }
 
 pub struct Scenario {
@@ -61,6 +67,24 @@ impl Scenario {
             steps: 400,
             deeds: &[(FirstPurchase, 5), (RegularPurchase, 5), (PolledPurchase, 1), (ChangeOrder, 9), (AdjustStock, 2)],
         };
+        if seed >= WITH_VARIANTS && seed % 4 != 3 {
+            return Self {
+                deeds: &[
+                    (FirstPurchase, 8),
+                    (RegularPurchase, 10),
+                    (PolledPurchase, 2),
+                    (RepeatedPurchase, 3),
+                    (ChangeOrder, 12),
+                    (Refund, 12),
+                    (AdjustStock, 3),
+                    (CountStock, 4),
+                    (EditVariant, 2),
+                    (PauseOrResume, 2),
+                    (ChangeRule, 2),
+                ],
+                ..sell_out
+            };
+        }
         if seed >= ONE_BUSY_INSTANCE {
             return Self {
                 instances: 1,
@@ -126,6 +150,25 @@ impl Scenario {
     }
 }
 
+/// With variants, the first item has only their stock. The second has a capacity or, for some seeds, stays plain.
+pub fn new_items(seed: u64, stock: i64) -> [NewItem; 2] {
+    let [mut sizes, mut hall] = ITEMS.map(|id| new_item(id, stock));
+    let variant = |id: &str, stock: Option<i64>| NewVariant {
+        id: id.parse().unwrap(),
+        stock: stock.map(|stock| stock.try_into().unwrap()),
+        title: None,
+        price: None,
+    };
+    if seed >= WITH_VARIANTS {
+        sizes.stock = None;
+        sizes.variants = vec![variant("a", Some(stock / 5)), variant("b", Some(stock))];
+        if !seed.is_multiple_of(5) {
+            hall.variants = vec![variant("a", Some(stock / 5)), variant("b", None)];
+        }
+    }
+    [sizes, hall]
+}
+
 pub fn new_item(id: &str, stock: i64) -> NewItem {
     let mut rules = Rules { hold_seconds: Some(1.try_into().unwrap()), ..Rules::default() };
     if id == "limited" {
@@ -135,7 +178,8 @@ pub fn new_item(id: &str, stock: i64) -> NewItem {
     }
     NewItem {
         id: id.parse().unwrap(),
-        stock: stock.try_into().unwrap(),
+        stock: stock.try_into().ok(),
+        variants: vec![],
         rules,
         details: Details::default(),
         store: None,

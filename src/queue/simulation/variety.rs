@@ -7,12 +7,13 @@ use super::auditor::RuleRecord;
 use super::checks::overtakings;
 use super::history::{RunHistory, SentRequest};
 use super::run;
-use super::scenario::{ITEMS, ONE_BUSY_INSTANCE};
+use super::scenario::{ITEMS, ONE_BUSY_INSTANCE, WITH_VARIANTS};
 use crate::domain::{Action, Caller, Command, Refusal, StockChange};
 use crate::queue::Failure;
 
-/// Every theme at both widths.
-pub static SAMPLE_RUNS: LazyLock<Vec<RunHistory>> = LazyLock::new(|| (0..17).map(|seed| run(seed, "")).collect());
+/// Every theme at both widths, and then some with variants.
+pub static SAMPLE_RUNS: LazyLock<Vec<RunHistory>> =
+    LazyLock::new(|| (0..17).chain(WITH_VARIANTS..WITH_VARIANTS + 7).map(|seed| run(seed, "")).collect());
 
 /// What was asked and how it ended, such as `set: StockChanged`.
 pub fn describe(request: &SentRequest) -> String {
@@ -24,14 +25,17 @@ pub fn describe(request: &SentRequest) -> String {
             Action::Confirm { .. } => "confirm",
             Action::Cancel if change.by.is_some() => "buyer's cancel",
             Action::Cancel => "cancel",
-            Action::Refund => "refund",
+            Action::Refund { part: Some(_), .. } => "partial refund",
+            Action::Refund { .. } => "refund",
             Action::Extend { .. } => "extend",
             Action::Expire => "expire",
         },
         Command::Adjust(adjust) => match adjust.change {
             StockChange::By(_) => "adjust",
             StockChange::To { .. } => "set",
+            StockChange::OnHand(_) => "count",
         },
+        Command::EditVariant(_) => "edit",
         Command::Revise(_) => "revise",
     };
     let ending = match &request.answer {
@@ -39,6 +43,7 @@ pub fn describe(request: &SentRequest) -> String {
         Some((_, Ok(success))) if success.replayed => "replayed".into(),
         Some((_, Ok(_))) => "new".into(),
         Some((_, Err(Failure::Refused(Refusal::Invalid(_))))) => "Invalid".into(),
+        Some((_, Err(Failure::Refused(Refusal::VariantSoldOut(_))))) => "VariantSoldOut".into(),
         Some((_, Err(Failure::Refused(refusal)))) => format!("{refusal:?}"),
         Some((_, Err(failure))) => format!("{failure:?}"),
     };
@@ -56,9 +61,13 @@ fn a_seed_always_tells_the_same_story() {
 
 #[test]
 fn requests_end_in_every_way() {
-    let expected: [(&str, &[&str]); 13] = [
+    let expected: [(&str, &[&str]); 17] = [
         ("purchase", &["new", "replayed", "KeyReused", "OutcomeUnknown", "unanswered"]),
         ("purchase", &["SoldOut", "InsufficientStock", "LimitReached", "NotStarted", "Ended"]),
+        ("purchase", &["VariantSoldOut", "InsufficientVariantStock", "Paused"]),
+        ("partial refund", &["new", "replayed", "KeyReused", "TooManyRefunded"]),
+        ("count", &["new", "InsufficientVariantStock", "Invalid"]),
+        ("edit", &["new", "VariantExists", "NoSuchVariant", "Invalid"]),
         ("buyer's purchase", &["new", "replayed", "NoSuchItem", "ChallengeRequired", "LimitReached"]),
         ("poll", &["replayed", "SoldOut", "Ended", "unanswered"]),
         ("confirm", &["new", "replayed", "OrderIs(Expired)"]),
@@ -98,7 +107,7 @@ fn every_rule_changes_in_every_way() {
         assert!(seen.contains(&(time, "set")), "no {time} was set");
         assert!(seen.contains(&(time, "cleared")), "no {time} was cleared");
     }
-    for flag in ["public", "challenge"] {
+    for flag in ["public", "challenge", "paused"] {
         assert!(seen.contains(&(flag, "raised")), "{flag} was never turned on");
         assert!(seen.contains(&(flag, "lowered")), "{flag} was never turned off");
     }
@@ -114,6 +123,7 @@ fn rule_changes(old: RuleRecord, new: RuleRecord) -> Vec<(&'static str, &'static
             ("end", rules.ends_at.map(|time| time.0)),
             ("public", Some(rules.public.into())),
             ("challenge", Some(rules.challenge.into())),
+            ("paused", Some(rules.paused.into())),
         ]
     };
     let mut changes = vec![];

@@ -89,7 +89,7 @@ impl<'a> ReadItem<'a> {
         let mut after = None;
         loop {
             let page = store.adjustments().page(item.number, after.as_ref()).await?;
-            after = page.get(ROWS_PER_PAGE - 1).map(|last| last.request.key.clone());
+            after = page.get(ROWS_PER_PAGE - 1).map(|last| last.key.clone());
             page.into_iter().for_each(|adjustment| audit.read_adjustment(adjustment, &mut facts));
             if after.is_none() {
                 break;

@@ -10,7 +10,7 @@ use futures_util::future::join_all;
 use serde::Serialize;
 
 use super::{Owned, ROWS_PER_PAGE, Result, Store, StoreError, Stores, Wanted};
-use crate::domain::{Item, ItemId, ItemNumber};
+use crate::domain::{Item, ItemId, ItemKind, ItemNumber};
 use group::GroupRows;
 use item::ReadItem;
 
@@ -103,20 +103,22 @@ impl<'a, Report: Fn(AuditStep)> Auditor<'a, Report> {
 
     /// `page` has the items' rows in `normal`.
     async fn check_page(&mut self, page: Vec<(ItemNumber, Result<Item>)>) -> Result<(), AuditError> {
-        let mut never_moved = vec![];
-        let mut moved = vec![];
+        let is_whole = |item: &Item| item.placement.epoch == 0 && item.placement.owns() && item.kind == ItemKind::Plain;
+        let mut whole = vec![];
+        // These have moved, or have variants, and are read again from their owners.
+        let mut others = vec![];
         for (ItemNumber(number), row) in page {
             match row {
-                Ok(item) if item.placement.epoch == 0 && item.placement.owns() => never_moved.push(item),
-                Ok(item) => moved.push(item.id),
+                Ok(item) if is_whole(&item) => whole.push(item),
+                Ok(item) => others.push(item.id),
                 Err(corrupt) => self.find(None, format!("item number {number}: {corrupt}")),
             }
         }
-        self.check_group(self.stores.normal(), &never_moved).await?;
+        self.check_group(self.stores.normal(), &whole).await?;
 
         let wanted = Wanted::item();
         let mut owned = vec![];
-        for (id, owner) in moved.iter().zip(join_all(moved.iter().map(|id| self.stores.read(id, &wanted))).await) {
+        for (id, owner) in others.iter().zip(join_all(others.iter().map(|id| self.stores.read(id, &wanted))).await) {
             match owner {
                 Ok(Some(owner)) => owned.push(owner),
                 _ => drop(self.check_item(id).await?),
@@ -161,9 +163,12 @@ impl<'a, Report: Fn(AuditStep)> Auditor<'a, Report> {
         let mut ids = store.items().page(None, ROWS_PER_PAGE).await?;
         while let Some(last) = ids.last() {
             let rows = join_all(ids.iter().map(|id| self.stores.normal().read(id, &wanted))).await;
-            for (id, row) in ids.iter().map(ItemId::as_str).zip(rows) {
+            for (id, row) in ids.iter().zip(rows) {
                 match row {
+                    // It has just been deleted.
+                    Ok(None) if store.read(id, &wanted).await?.is_none() => {}
                     Ok(None) => {
+                        let id = id.as_str();
                         self.find(None, format!("item {id:?} is in the store `{}` but not in `normal`", store.name))
                     }
                     // A damaged row has been reported already.

@@ -37,7 +37,8 @@ columns!(Committed { item, version, counters, repeats });
 pub struct CommitOptions {
     pub contention: Contention,
     /// Whether to go on without an order that another instance has placed meanwhile, with the same buyer,
-    /// key and quantity. A small batch shares its commit, and fails instead.
+    /// key and quantity. A small batch shares its commit, and fails instead. Not for an item with variants,
+    /// whose counters would keep the skipped units.
     pub skips_repeats: bool,
     /// The new orders of a batch that must commit first. This one waits for it, and fails if it has not.
     pub follows: Option<RangeInclusive<OrderId>>,

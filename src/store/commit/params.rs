@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{COMMIT_WINDOW, CommitOptions, Contention};
-use crate::domain::{Batch, ItemNumber, Order, Stock};
+use crate::domain::{Batch, ItemNumber, Order, VariantChange};
 use crate::store::driver::{NestedTable, Param};
 use crate::store::rows::{self, TableBuilder};
 
@@ -16,6 +16,7 @@ pub(super) struct Writes<'a> {
     placing: Vec<&'a Batch>,
     placed: Vec<&'a Order>,
     changed: Vec<(ItemNumber, &'a Order)>,
+    variants: Vec<(ItemNumber, &'a VariantChange)>,
     standings: String,
     adjustments: String,
     revisions: String,
@@ -26,6 +27,7 @@ impl<'a> Writes<'a> {
         let is_sole_writer = options.is_some_and(|options| options.contention == Contention::SoleWriter);
         let mut placed = Vec::<&Order>::new();
         let mut changed = vec![];
+        let mut variants = vec![];
         let mut standings = vec![];
         let mut adjustments = vec![];
         let mut revisions = vec![];
@@ -36,8 +38,9 @@ impl<'a> Writes<'a> {
                 placed[start..].sort_unstable_by_key(|order| order.slot);
             }
             changed.extend(batch.changed.iter().map(|order| (batch.item, &**order)));
+            variants.extend(batch.variants.iter().map(|change| (batch.item, change)));
             standings.extend(batch.standings.iter().map(|change| (batch.item, change)));
-            adjustments.extend(batch.adjustment.as_deref().map(|adjustment| (batch.item, adjustment)));
+            adjustments.extend(batch.adjustments.iter().map(|adjustment| (batch.item, &**adjustment)));
             revisions.extend(batch.revised.as_deref().map(|(item, details)| (item, details)));
         }
         changed.sort_unstable_by_key(|(item, order)| (*item, order.id));
@@ -47,13 +50,14 @@ impl<'a> Writes<'a> {
             placing: batches.iter().map(|batch| &**batch).filter(|batch| !batch.placed.is_empty()).collect(),
             placed,
             changed,
+            variants,
             standings: rows::with_items(&standings).json(),
             adjustments: rows::with_items(&adjustments).json(),
             revisions: rows::revisions(&revisions).json(),
         }
     }
 
-    pub fn params(&self) -> [Param<'_>; 10] {
+    pub fn params(&self) -> [Param<'_>; 11] {
         let leader = self.options.and_then(|options| options.follows.as_ref());
         [
             i64::from(self.options.is_some()).into(),
@@ -63,6 +67,7 @@ impl<'a> Writes<'a> {
             self.batch_table(),
             self.placed_table(),
             self.changed_table(),
+            rows::with_items(&self.variants).param(),
             self.standings.as_str().into(),
             self.adjustments.as_str().into(),
             self.revisions.as_str().into(),
@@ -80,11 +85,11 @@ impl<'a> Writes<'a> {
             .with(|batch| &batch.rules_revision)
             .int(|batch| (batch.now + COMMIT_WINDOW).0)
             .with(|batch| &batch.delta)
-            .int(|batch| i64::from(batch.revised.is_some()))
+            .with(|batch| &batch.raises_revision)
             .with(|batch| &batch.now)
             .with(|batch| &batch.events)
             .int(|batch| batch.placed.len() as i64)
-            .int(|batch| batch.adjustment.as_ref()?.request.change.expected().map(Stock::get))
+            .with(|batch| &batch.expected)
             .scalar_if(self.is_lone())
             .param()
     }
@@ -106,7 +111,8 @@ impl<'a> Writes<'a> {
             .with(|order| &order.key)
             .int(|order| unless(1, order.quantity.get()))
             .int(|order| unless(0, order.slot.number))
-            .with(|order| &order.placed_reference);
+            .with(|order| &order.placed_reference)
+            .with(|order| &order.lines);
         let sizes = self.placing.iter().map(|batch| batch.placed.len()).collect();
         Param::Nested(NestedTable { outer: shared.table(), inner: own.table(), sizes })
     }
@@ -120,6 +126,7 @@ impl<'a> Writes<'a> {
             .with(|(_, order)| &order.updated_at)
             .with(|(_, order)| &order.expires_at)
             .with(|(_, order)| &order.confirmed_reference)
+            .with(|(_, order)| &order.refunds)
             .param()
     }
 }

@@ -86,7 +86,7 @@ impl Copies<'_> {
         self.0.execute(Statement::Copy, &params).await.map(drop)
     }
 
-    /// Deletes a page of a `moved` item's rows. Returns how many orders went, or `None` when nothing is left.
+    /// Deletes a page of a `moved` or `deleted` item's rows. Returns how many orders went, or `None` when nothing is left.
     pub async fn purge_page(&self, item: &Item, cursor: &mut PurgeCursor) -> Result<Option<u64>> {
         let page = self.0.orders().extent(item.number, cursor.order, ROWS_PER_PAGE).await?;
         let last = page.last.unwrap_or(cursor.order);

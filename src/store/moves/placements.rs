@@ -37,6 +37,7 @@ impl Placements<'_> {
             .with(|(item, _)| &item.id)
             .with(|(item, _)| &item.first_stock)
             .with(|(item, _)| &item.rules_revision)
+            .with(|(item, _)| &item.kind)
             .with(|(item, _)| &item.placement)
             .json();
         self.0.execute(Statement::InsertItems, &[json.as_str().into()]).await.map(drop)

@@ -23,7 +23,15 @@ pub struct Items<'a>(pub(in crate::store) &'a Store);
 impl Items<'_> {
     /// A page of the items that have a row here. In `normal` that is every item.
     pub async fn page(&self, after: Option<&ItemId>, limit: usize) -> Result<Vec<ItemId>> {
-        self.page_of(Statement::ItemIds, after, limit).await
+        self.page_with_prefix("", after, limit).await
+    }
+
+    pub async fn page_with_prefix(&self, prefix: &str, after: Option<&ItemId>, limit: usize) -> Result<Vec<ItemId>> {
+        let after = after.map_or("", ItemId::as_str);
+        let params = [after.max(prefix).into(), limit.into(), after.into()];
+        let mut ids: Vec<ItemId> = self.0.query(Statement::ItemIds, &params).await?.all()?;
+        ids.retain(|id| id.as_str().starts_with(prefix));
+        Ok(ids)
     }
 
     /// All that this store owns.
@@ -41,6 +49,11 @@ impl Items<'_> {
         self.0.query(Statement::MovingItems, &[MOVES_LISTED_MAX.into()]).await?.all()
     }
 
+    /// Some whose deletion is unfinished here.
+    pub async fn deleted(&self) -> Result<Vec<ItemId>> {
+        self.0.query(Statement::DeletedItems, &[MOVES_LISTED_MAX.into()]).await?.all()
+    }
+
     /// Those whose sale starts in this span, the soonest first.
     pub async fn starting(&self, from: Timestamp, until: Timestamp) -> Result<Vec<ItemId>> {
         self.0.query(Statement::StartingItems, &[from.0.into(), until.0.into(), ROWS_PER_PAGE.into()]).await?.all()
@@ -50,7 +63,7 @@ impl Items<'_> {
         Ok(self.0.query(Statement::CountItems, &[]).await?.one::<i64>()?.unsigned_abs())
     }
 
-    /// A page of this store's rows by number. One that cannot be decoded does not fail the others.
+    /// A page of this store's rows by number, without their variants. One that cannot be decoded does not fail the others.
     pub async fn rows(&self, after: ItemNumber) -> Result<Vec<(ItemNumber, Result<Item>)>> {
         let reply = self.0.query(Statement::ItemRows, &[after.0.into(), ROWS_PER_PAGE.into()]).await?;
         reply.rows.into_iter().map(|mut row| Ok((ItemNumber::decode(&mut row)?, Item::decode(&mut row)))).collect()
@@ -70,14 +83,11 @@ impl Items<'_> {
         Ok(strays)
     }
 
-    async fn page_of(&self, list: Statement, after: Option<&ItemId>, limit: usize) -> Result<Vec<ItemId>> {
-        self.0.query(list, &[after.map_or("", ItemId::as_str).into(), limit.into()]).await?.all()
-    }
-
     async fn all_of(&self, list: Statement) -> Result<Vec<ItemId>> {
         let mut ids = vec![];
         loop {
-            let page = self.page_of(list, ids.last(), ROWS_PER_PAGE).await?;
+            let params = [ids.last().map_or("", ItemId::as_str).into(), ROWS_PER_PAGE.into()];
+            let page: Vec<ItemId> = self.0.query(list, &params).await?.all()?;
             if page.is_empty() {
                 return Ok(ids);
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use compact_str::CompactString;
 
-use crate::domain::{Details, Item, ItemId, Order, OrderId, Slot, Snapshot, Standing, Timestamp};
+use crate::domain::{Details, Item, ItemId, ItemKind, Order, OrderId, Slot, Snapshot, Standing, Timestamp, Variant};
 use crate::store::coalesce::{Coalescer, GroupStatement};
 use crate::store::driver::{NestedTable, Param, PoolShare, Row, SqlRunner, Statement};
 use crate::store::rows::{self, Stored, TableBuilder, columns};
@@ -152,10 +152,11 @@ impl<'a, Key: Stored + Ord + Copy> LookupTable<'a, Key> {
 struct ItemPart {
     now: Timestamp,
     item: Item,
+    variants: Vec<Variant>,
     details: Details,
 }
 
-columns!(ItemPart { now, item, details });
+columns!(ItemPart { now, item, variants, details });
 
 /// The columns that are set beside a first order whose buyer has later ones.
 struct StandingPart {
@@ -187,6 +188,20 @@ fn assemble(rows: Vec<Row>) -> Result<Option<Snapshot>> {
     // Each of a buyer's keys has brought their standing.
     standings.sort_unstable_by(|a, b| a.buyer.cmp(&b.buyer));
     standings.dedup();
-    let Some(ItemPart { now, item, details }) = item_part else { return Ok(None) };
+    let Some(ItemPart { now, item, mut variants, details }) = item_part else { return Ok(None) };
+    variants.sort_unstable_by_key(|variant| variant.number);
+    let item = Item { variants, ..item };
+    check_variants(&item, &orders)?;
     Ok(Some(Snapshot { details, in_slots, standings, orders, ..Snapshot::of(item, now) }))
+}
+
+/// `decide` relies on this.
+fn check_variants(item: &Item, orders: &[Arc<Order>]) -> Result<()> {
+    let has_no_gap = item.variants.iter().map(|variant| variant.number).eq(0..item.variants.len());
+    let fit_the_kind = item.variants.is_empty() == (item.kind == ItemKind::Plain);
+    let mut lines = orders.iter().flat_map(|order| &order.lines);
+    if !has_no_gap || !fit_the_kind || lines.any(|line| item.variant(&line.variant).is_none()) {
+        return Err(StoreError::Corrupt("a variant of the item has no row".into()));
+    }
+    Ok(())
 }

@@ -4,14 +4,14 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use super::{NORMAL, Stores};
 use crate::domain::moves::{Goal, PlacementRow, Step, Turn, next_step};
-use crate::domain::{Counters, Details, Item, ItemNumber, NewItem, Placement, Role, StoreName, Timestamp};
+use crate::domain::{Details, Item, ItemNumber, NewItem, Placement, Role, StoreName, Timestamp};
 use crate::store::{Result, Store, StoreError, system_time};
 
 /// Creates all of the items or, with [`StoreError::Conflict`] if one exists, none.
 ///
 /// An item for another store starts frozen in `normal` and is handed over as in any move. If this
 /// process dies half way, the item thaws and sells in `normal`.
-pub async fn create_items(stores: &Stores, items: &[NewItem]) -> Result<()> {
+pub async fn create_items(stores: &Stores, items: &[NewItem]) -> Result<Vec<Item>> {
     let normal = stores.normal();
     let mut targets: Vec<&Store> = vec![];
     for name in items.iter().filter_map(destination) {
@@ -23,7 +23,8 @@ pub async fn create_items(stores: &Stores, items: &[NewItem]) -> Result<()> {
         }
     }
     let lease_until = if targets.is_empty() { None } else { Some(normal.clock().await? + Placement::FREEZE_LEASE) };
-    let created: Vec<_> = items.iter().map(|new| (first_row(new, lease_until), &new.details)).collect();
+    let created =
+        items.iter().map(|new| Ok((first_row(new, lease_until)?, &new.details))).collect::<Result<Vec<_>>>()?;
     normal.placements().insert(&created).await?;
 
     for target in targets {
@@ -33,7 +34,7 @@ pub async fn create_items(stores: &Stores, items: &[NewItem]) -> Result<()> {
             return Err(StoreError::Unknown(format!("created, but not yet in `{}`: {error}", target.name)));
         }
     }
-    Ok(())
+    Ok(created.into_iter().map(|(item, _)| item).collect())
 }
 
 fn destination(item: &NewItem) -> Option<&StoreName> {
@@ -80,21 +81,12 @@ async fn move_new_items(stores: &Stores, items: &[(Item, &Details)], target: &St
     }
 }
 
-fn first_row(new: &NewItem, lease_until: Option<Timestamp>) -> Item {
+fn first_row(new: &NewItem, lease_until: Option<Timestamp>) -> Result<Item> {
     let placement = match destination(new) {
         Some(target) => Placement { lease_until, ..Placement::new(Role::Frozen, 1, Some(target.clone())) },
         None => Placement::new(Role::Active, 0, None),
     };
-    Item {
-        id: new.id.clone(),
-        number: next_number(),
-        first_stock: new.stock,
-        counters: Counters::available(new.stock.get()),
-        version: 0,
-        rules: new.rules.clone(),
-        rules_revision: 0,
-        placement,
-    }
+    new.to_item(next_number(), placement).map_err(|invalid| StoreError::Rejected(invalid.to_string()))
 }
 
 /// Numbers grow with time, so that the newest item's orders append to the indexes. The random bits

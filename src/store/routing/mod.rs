@@ -3,6 +3,7 @@
 //! There is no directory to keep in step: the owner is the store whose row says so.
 
 mod create;
+mod delete;
 mod search;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ use quick_cache::sync::Cache;
 use tokio::time::Instant;
 
 pub use create::create_items;
+pub use delete::{delete_item, finish_deletions};
 
 use super::{Migrate, Result, SetupError, Store, StoreError, StoreSettings, Wanted, driver, setup};
 use crate::domain::moves::{self, PlacementRow, Step};
@@ -43,6 +45,13 @@ pub struct Stores {
 pub struct Owned {
     pub store: Arc<Store>,
     pub snapshot: Snapshot,
+}
+
+/// Items that are being deleted make it short.
+pub struct ItemPage {
+    pub items: Vec<Owned>,
+    /// Where the next page starts, if there is one.
+    pub next_after: Option<ItemId>,
 }
 
 impl Stores {
@@ -213,18 +222,24 @@ impl Stores {
         for _ in 0..SEARCHES_MAX {
             let Some(before) = self.read(item, wanted).await? else { return Ok(None) };
             let rows = page(before.store.clone(), before.snapshot.item.clone()).await;
-            let after = before.store.read(item, wanted).await?.map(|snapshot| snapshot.item.placement);
-            if after.is_some_and(|after| after.owns() && after.epoch == before.snapshot.item.placement.epoch) {
+            let Item { number, placement, .. } = &before.snapshot.item;
+            let is_same_owner = |after: Item| {
+                after.number == *number && after.placement.owns() && after.placement.epoch == placement.epoch
+            };
+            if before.store.read(item, wanted).await?.is_some_and(|after| is_same_owner(after.item)) {
                 return Ok(Some((before, rows?)));
             }
         }
         Err(StoreError::Unavailable("the item keeps moving between stores".into()))
     }
 
-    /// A page of all items with their details, each from its owner.
-    pub async fn items(&self, after: Option<&ItemId>, limit: usize) -> Result<Vec<Owned>> {
-        let ids = self.normal().items().page(after, limit).await?;
-        Ok(self.read_each(&ids, &Wanted::details()).await?.into_iter().flatten().collect())
+    /// A page of the items whose ids start with `prefix`, with their details, each from its owner.
+    pub async fn items(&self, prefix: &str, after: Option<&ItemId>, limit: usize) -> Result<ItemPage> {
+        let mut ids = self.normal().items().page_with_prefix(prefix, after, limit + 1).await?;
+        let next_after = (ids.len() > limit).then(|| ids[limit - 1].clone());
+        ids.truncate(limit);
+        let items = self.read_each(&ids, &Wanted::details()).await?.into_iter().flatten().collect();
+        Ok(ItemPage { items, next_after })
     }
 
     /// The reads run together, so they share statements.

@@ -7,7 +7,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
 use super::{NORMAL, Owned};
-use crate::domain::ItemId;
+use crate::domain::{ItemId, ItemNumber, Role};
 use crate::store::{Store, StoreError, Wanted};
 
 /// How long a search that has its answer waits for a healthy store to contradict it.
@@ -23,6 +23,8 @@ pub(super) struct Search {
     pub others: Vec<Owned>,
     pub failure: Option<StoreError>,
     normal_lacks_it: bool,
+    /// From a row that says `deleted`.
+    deleted: Option<ItemNumber>,
 }
 
 impl Search {
@@ -38,7 +40,7 @@ impl Search {
 
         let mut search = Self { failure, ..Self::default() };
         loop {
-            let has_answer = !search.owners.is_empty() || search.normal_lacks_it;
+            let has_answer = !search.owners.is_empty() || search.normal_lacks_it || search.deleted.is_some();
             let next = if !has_answer && search.failure.is_some() {
                 tokio::time::timeout(AFTER_FAILURE_WAIT, answers.next()).await.unwrap_or(None)
             } else if !has_answer {
@@ -53,6 +55,9 @@ impl Search {
             let store = store.clone();
             match answer {
                 Ok(Some(snapshot)) if snapshot.item.placement.owns() => search.owners.push(Owned { store, snapshot }),
+                Ok(Some(snapshot)) if snapshot.item.placement.role == Role::Deleted => {
+                    search.deleted = Some(snapshot.item.number);
+                }
                 Ok(Some(snapshot)) => search.others.push(Owned { store, snapshot }),
                 Ok(None) => search.normal_lacks_it |= store.name.as_str() == NORMAL,
                 Err(error) => search.failure = Some(error),
@@ -65,13 +70,16 @@ impl Search {
     pub fn take_clear_owner(&mut self) -> Option<Owned> {
         let [owner] = &self.owners[..] else { return None };
         let epoch = |row: &Owned| row.snapshot.item.placement.epoch;
-        if self.others.iter().any(|other| epoch(other) > epoch(owner)) {
+        let is_deleted = self.deleted == Some(owner.snapshot.item.number);
+        if is_deleted || self.others.iter().any(|other| epoch(other) > epoch(owner)) {
             return None;
         }
         self.owners.pop()
     }
 
     pub fn proves_no_such_item(&self) -> bool {
-        self.normal_lacks_it && self.owners.is_empty() && self.others.is_empty()
+        let are_leftovers = self.others.iter().all(|row| Some(row.snapshot.item.number) == self.deleted);
+        let is_gone = self.normal_lacks_it || self.deleted.is_some();
+        is_gone && self.owners.is_empty() && are_leftovers
     }
 }

@@ -7,10 +7,10 @@ mod values;
 pub(super) use stored::{Stored, TableBuilder, Values, columns, names_of, width_of};
 
 use super::Result;
-use super::driver::{Column, Reply, Row, Table};
+use super::driver::{Reply, Row};
 use crate::domain::{
-    Adjust, Adjustment, Counters, Delta, Details, Entry, Item, ItemNumber, Order, OrderId, Placement, Rules, Slot,
-    Standing, StandingChange, Stock, StockChange,
+    Adjustment, Counters, Details, Entry, Item, ItemNumber, Order, OrderId, Placement, Rules, Slot, Standing,
+    StandingChange, Variant, VariantChange,
 };
 
 /// The tables that hold items, each with its columns.
@@ -20,7 +20,8 @@ pub fn declared_tables() -> Vec<(&'static str, Vec<&'static str>)> {
     }
     vec![
         ("hotrow_items", Item::names("")),
-        ("hotrow_details", of_an_item::<Details>()),
+        ("hotrow_details", [of_an_item::<Details>(), vec!["deleted_at"]].concat()),
+        ("hotrow_variants", of_an_item::<Variant>()),
         ("hotrow_orders", of_an_item::<Order>()),
         ("hotrow_standings", of_an_item::<Standing>()),
         ("hotrow_adjustments", of_an_item::<Adjustment>()),
@@ -28,12 +29,25 @@ pub fn declared_tables() -> Vec<(&'static str, Vec<&'static str>)> {
     ]
 }
 
-columns!(Item { number, id, first_stock, counters, version, placement, rules_revision, rules });
+columns!(Item { number, id, first_stock, counters, version, placement, rules_revision, rules, kind } without { variants });
 columns!(Counters { available, reserved, sold });
 columns!(Placement { role as "placement", epoch, peer, lease_until, pace });
-columns!(Rules { price, currency, per_buyer_limit, starts_at, ends_at, hold_seconds, public as "is_public", challenge });
+columns!(Rules {
+    price,
+    currency,
+    per_buyer_limit,
+    starts_at,
+    ends_at,
+    hold_seconds,
+    public as "is_public",
+    challenge,
+    paused,
+});
 
 columns!(Details { title, description });
+
+columns!(Variant { number, id, first_stock, available, reserved, sold, price, title });
+columns!(VariantChange { number, delta, expected });
 
 columns!(Order {
     id,
@@ -50,14 +64,15 @@ columns!(Order {
     key as "idempotency_key",
     placed_reference,
     confirmed_reference,
+    lines as "variant_lines",
+    refunds,
 });
 columns!(Slot { buyer_hash, number as "slot" });
 
 columns!(Standing { buyer, held, returned });
 columns!(StandingChange { by, held_max });
 
-columns!(Adjustment { request, created_at });
-columns!(Adjust { key as "idempotency_key", change, reason });
+columns!(Adjustment { key as "idempotency_key", delta, expected, reason, created_at, variant, on_hand });
 
 columns!(Entry { version, at as "written_at", delta, events });
 
@@ -78,29 +93,6 @@ impl From<LedgerRow> for Entry {
     }
 }
 
-impl Stored for StockChange {
-    fn width() -> usize {
-        2
-    }
-
-    fn names(_: &'static str) -> Vec<&'static str> {
-        vec!["delta", "expected"]
-    }
-
-    fn decode(row: &mut Row) -> Result<Self> {
-        let delta = Delta::decode(row)?;
-        match Option::<Stock>::decode(row)? {
-            None => Ok(Self::By(delta)),
-            Some(expected) => Ok(Self::To { set: (expected.get() + delta.get()).try_into()?, expected }),
-        }
-    }
-
-    fn encode<'a>(changes: impl Values<'a, Self>, table: &mut Table<'a>) {
-        stored::encode_ints(changes.clone(), |change| change.delta(), table);
-        table.columns.push(Column::Ints(changes.map(|change| change?.expected().map(Stock::get)).collect()));
-    }
-}
-
 /// Decodes a whole row of a table whose first column is the item's number.
 pub(super) fn of_an_item<T: Stored>(row: &mut Row) -> Result<T> {
     ItemNumber::decode(row)?;
@@ -118,5 +110,9 @@ pub(super) fn with_items<'a, T: Stored>(rows: &'a [(ItemNumber, &'a T)]) -> Tabl
 
 /// The rows that `hotrow_revise` takes.
 pub(super) fn revisions<'a>(items: &'a [(&'a Item, &'a Details)]) -> TableBuilder<'a, (&'a Item, &'a Details)> {
-    TableBuilder::of(items).with(|(item, _)| &item.number).with(|(item, _)| &item.rules).with(|(_, details)| *details)
+    TableBuilder::of(items)
+        .with(|(item, _)| &item.number)
+        .with(|(item, _)| &item.rules)
+        .with(|(_, details)| *details)
+        .with(|(item, _)| &item.variants)
 }

@@ -33,9 +33,9 @@ pub trait Values<'a, T: 'a>: Iterator<Item = Option<&'a T>> + Clone {}
 impl<'a, T: 'a, Iter: Iterator<Item = Option<&'a T>> + Clone> Values<'a, T> for Iter {}
 
 /// Declares the columns of a struct, in their order in the table. A column has its field's name,
-/// unless `as` gives another.
+/// unless `as` gives another. The fields after `without` are in other tables, and start empty.
 macro_rules! columns {
-    ($type:ty { $($field:ident $(as $name:literal)?),+ $(,)? }) => {
+    ($type:ty { $($field:ident $(as $name:literal)?),+ $(,)? } $(without { $($other:ident),+ })?) => {
         impl $crate::store::rows::Stored for $type {
             fn width() -> usize {
                 0 $(+ $crate::store::rows::width_of(|this: &Self| &this.$field))+
@@ -46,7 +46,7 @@ macro_rules! columns {
             }
 
             fn decode(row: &mut $crate::store::driver::Row) -> $crate::store::Result<Self> {
-                Ok(Self { $($field: $crate::store::rows::Stored::decode(row)?),+ })
+                Ok(Self { $($field: $crate::store::rows::Stored::decode(row)?,)+ $($($other: Default::default(),)+)? })
             }
 
             fn encode<'a>(values: impl $crate::store::rows::Values<'a, Self>, table: &mut $crate::store::driver::Table<'a>) {

@@ -110,7 +110,7 @@ fn replay(evidence: &Evidence, rows: &HashMap<i64, OrderRow>, findings: &mut Fin
             require!(findings, 3, is_new, "{ask:?} was written twice");
         };
         for event in &entry.events {
-            if let Event::Adjusted { key, delta } = event {
+            if let Event::Adjusted { key, delta, .. } = event {
                 available += delta.get();
                 write(Ask::Restock(key.as_str().parse().unwrap()), None, findings);
             }
@@ -247,7 +247,7 @@ fn check_refusal(
                 peaks.any(|version| version <= last && held_at(spans, version) >= PER_BUYER_LIMIT)
             }
         }
-        // The campaign refunds nothing, so each of these states is final.
+        // These clients refund nothing, so each of these states is final.
         (Ask::Confirm(id) | Ask::Cancel(id), ParsedReply::OrderIs(status)) => {
             rows.get(&id).is_some_and(|row| row.status == status)
         }

@@ -242,6 +242,8 @@ fn reply(status: u16, text: &str, replayed: bool) -> ParsedReply {
         "sold_out" => ParsedReply::SoldOut,
         "limit_reached" => ParsedReply::LimitReached,
         "order_confirmed" => ParsedReply::OrderIs(Status::Confirmed),
+        // A purchase's replay.
+        _ if find(text, r#""order":{"#).is_some() => reply(201, text, true),
         "order_cancelled" => ParsedReply::OrderIs(Status::Cancelled),
         "order_expired" => ParsedReply::OrderIs(Status::Expired),
         "overloaded" | "unavailable" => ParsedReply::NothingWritten,

@@ -111,8 +111,8 @@ impl Evidence {
             }
             let mut after = None;
             while let page @ [.., last] = &store.adjustments().page(item.number, after.as_ref()).await.unwrap()[..] {
-                after = Some(last.request.key.clone());
-                self.restocks.extend(page.iter().map(|restock| restock.request.key.as_str().parse::<u64>().unwrap()));
+                after = Some(last.key.clone());
+                self.restocks.extend(page.iter().map(|restock| restock.key.as_str().parse::<u64>().unwrap()));
             }
         }
     }

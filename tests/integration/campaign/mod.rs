@@ -7,6 +7,7 @@ mod faults;
 mod history;
 mod machines;
 mod planted;
+mod seasons;
 
 use std::collections::{BTreeMap, HashSet};
 use std::net::SocketAddr;
@@ -160,6 +161,7 @@ async fn the_promises_hold_under_faults() {
     let mut ids = HashSet::new();
     assert!(evidence.iter().flat_map(|it| &it.orders).all(|order| ids.insert(order.id)), "an order id was used twice");
     Output::of(shop.command(&campaign.size.program("hotrow")).arg("audit")).await.exits(0);
+    seasons::assert_nothing_is_left(&shop).await;
     // A campaign in which these never happen proves little.
     for reply in [ParsedReply::SoldOut, ParsedReply::LimitReached, ParsedReply::NothingWritten, ParsedReply::Unknown] {
         assert!(evidence.iter().flat_map(|it| &it.records).any(|record| record.reply == reply), "no {reply:?}");
@@ -205,6 +207,8 @@ async fn sell(campaign: &Arc<Campaign>, shop: &Shop, [postgres, mariadb]: [&mut 
         fleet.inject_faults(campaign, campaign.size.random(2)),
         faults::step_instances_clock(campaign, &clock, campaign.size.random(3)),
         faults::move_items(campaign, shop, campaign.size.random(4)),
+        seasons::run(campaign, shop, "season-a", campaign.size.random(5)),
+        seasons::run(campaign, shop, "season-b", campaign.size.random(6)),
     );
     // What the last faults left in the lanes has had its time by then.
     tokio::time::sleep(Duration::from_secs(2)).await;

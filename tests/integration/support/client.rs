@@ -161,6 +161,16 @@ impl Client {
         self.post(&format!("{}/orders/{order}/{verb}", item_path(item)), json!({})).await
     }
 
+    pub async fn refund(&self, item: &str, order: &str, key: &str, body: Value) -> ApiAnswer {
+        let path = format!("{}/orders/{order}/refund", item_path(item));
+        self.send("POST", &path, &[("idempotency-key", key)], body.to_string()).await
+    }
+
+    /// With its confirmed orders.
+    pub async fn delete(&self, item: &str) -> ApiAnswer {
+        self.send("DELETE", &(item_path(item) + "?with_orders=true"), &[], "").await
+    }
+
     pub async fn adjust(&self, item: &str, key: &str, body: Value) -> ApiAnswer {
         self.send("POST", &(item_path(item) + "/adjustments"), &[("idempotency-key", key)], body.to_string()).await
     }
@@ -169,6 +179,13 @@ impl Client {
     pub async fn counts(&self, item: &str) -> [i64; 3] {
         let item = self.get(&item_path(item)).await.expect("200");
         ["available", "reserved", "sold"].map(|counter| item[counter].as_i64().unwrap())
+    }
+
+    /// The same for each variant.
+    pub async fn variant_counts(&self, item: &str) -> Vec<[i64; 3]> {
+        let item = self.get(&item_path(item)).await.expect("200");
+        let counts = |variant: &Value| ["available", "reserved", "sold"].map(|name| variant[name].as_i64().unwrap());
+        item["variants"].as_array().unwrap().iter().map(counts).collect()
     }
 
     /// Every row of a list, `limit` at a time.

@@ -11,9 +11,11 @@ mod traffic;
 
 use std::time::Duration;
 
+use serde_json::Value;
+
 pub use browser::{Browser, ENTER};
 pub use buyer::{public_item, solve, token};
-pub use client::{ADMIN_KEY, API_KEY, Client, TOKEN_SECRET, item_path, tally};
+pub use client::{ADMIN_KEY, API_KEY, ApiAnswer, Client, TOKEN_SECRET, item_path, tally};
 pub use database::{Database, Engine, Session};
 pub use proxy::{Cut, LinkState, Proxy};
 pub use servers::Servers;
@@ -54,6 +56,22 @@ pub async fn eventually(what: &str, mut condition: impl AsyncFnMut() -> bool) {
 
 pub fn from_now(seconds: i64) -> String {
     (jiff::Timestamp::now() + jiff::SignedDuration::from_secs(seconds)).to_string()
+}
+
+/// Whether `now` says all that `then` says. It may have more fields.
+pub fn covers(now: &Value, then: &Value) -> bool {
+    match (now, then) {
+        (_, Value::Object(fields)) => fields.iter().all(|(name, field)| covers(&now[name], field)),
+        (Value::Array(now), Value::Array(then)) => {
+            now.len() == then.len() && now.iter().zip(then).all(|(now, then)| covers(now, then))
+        }
+        _ => now == then,
+    }
+}
+
+#[track_caller]
+pub fn assert_covers(answer: &Value, fields: Value) {
+    assert!(covers(answer, &fields), "{answer} lacks some of {fields}");
 }
 
 #[track_caller]

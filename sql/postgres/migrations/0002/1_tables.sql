@@ -1,4 +1,4 @@
--- Orders get a slot of two integers, and buyers a standing. All of this migration is one transaction.
+-- Orders get a slot of two integers, buyers a standing, and items variants. All of this migration is one transaction.
 -- An instance of 0.1 waits for it, and then finds none of its routines.
 
 ALTER TABLE hotrow_orders RENAME TO hotrow_orders_1;
@@ -27,6 +27,9 @@ CREATE TABLE hotrow_orders (
     idempotency_key     text COLLATE "C" NOT NULL,
     placed_reference    text,
     confirmed_reference text,
+    -- JSON: [variant, quantity, unit price] for each line, and an object for each refund.
+    variant_lines       text,
+    refunds             text,
     CONSTRAINT hotrow_orders_id PRIMARY KEY (item, id)
 );
 
@@ -38,6 +41,30 @@ CREATE TABLE hotrow_standings (
     returned bigint NOT NULL,
     CONSTRAINT hotrow_standings_buyer PRIMARY KEY (item, buyer)
 );
+
+ALTER TABLE hotrow_items ADD paused bigint NOT NULL DEFAULT 0, ADD kind text NOT NULL DEFAULT 'plain';
+
+-- Written only under the lock of the item's row. Without stock of its own, `first_stock` and `available` are NULL.
+CREATE TABLE hotrow_variants (
+    item        bigint NOT NULL,
+    number      bigint NOT NULL,
+    id          text COLLATE "C" NOT NULL,
+    first_stock bigint,
+    available   bigint,
+    reserved    bigint NOT NULL,
+    sold        bigint NOT NULL,
+    price       bigint,
+    title       text,
+    CONSTRAINT hotrow_variants_number PRIMARY KEY (item, number),
+    CONSTRAINT hotrow_variants_units
+        CHECK (least(available, reserved, sold) >= 0 AND available + reserved + sold <= 9007199254740991)
+) WITH (fillfactor = 50);
+
+-- A deleted item keeps this row in every store, so that no late step of a move can bring its number back.
+ALTER TABLE hotrow_details ADD deleted_at bigint;
+
+ALTER TABLE hotrow_adjustments ADD variant text COLLATE "C", ADD on_hand bigint;
+CREATE INDEX hotrow_adjustments_time ON hotrow_adjustments (item, created_at, idempotency_key);
 
 -- The ids that an entry's events name although they were not written, as a JSON array.
 -- It has no default, so that a commit of 0.1 that has waited for this migration fails.

@@ -1,9 +1,9 @@
 CREATE TYPE hotrow_found AS (
-    request bigint, part text, now bigint, item hotrow_items, title text, description text,
+    request bigint, part text, now bigint, item hotrow_items, variants text, title text, description text,
     held bigint, returned bigint, found hotrow_orders
 );
 
--- A lane's READ: some items, the orders in some slots, orders by id and the clock, from one snapshot.
+-- A lane's READ: some items with their variants, the orders in some slots, orders by id and the clock, from one snapshot.
 --
 -- Parameters: an array to a column. The items; the requests that look up slots, and their lookups; the same
 --   for orders. `request` says which caller a row is for, and `*_of` is the position of a lookup's request.
@@ -29,17 +29,21 @@ DECLARE
     numbers bigint[];
 BEGIN
     RETURN QUERY
-    SELECT w.request, 'item', (SELECT now FROM hotrow_clock), i.whole, d.title, d.description,
-           NULL::bigint, NULL::bigint, NULL::hotrow_orders
+    SELECT w.request, 'item', (SELECT now FROM hotrow_clock), i.whole,
+           CASE WHEN i.kind <> 'plain' THEN (
+               SELECT json_agg(json_build_array(number, id, first_stock, available, reserved, sold, price, title))::text
+               FROM hotrow_variants WHERE item = i.number
+           ) END,
+           d.title, d.description, NULL::bigint, NULL::bigint, NULL::hotrow_orders
     FROM (SELECT unnest(item_request), unnest(item_id), unnest(item_detailed)) w (request, id, detailed)
-    CROSS JOIN LATERAL (SELECT i AS whole, number FROM hotrow_items i WHERE id = w.id OFFSET 0) i
+    CROSS JOIN LATERAL (SELECT i AS whole, number, kind FROM hotrow_items i WHERE id = w.id OFFSET 0) i
     LEFT JOIN LATERAL (SELECT * FROM hotrow_details WHERE w.detailed = 1 AND item = i.number OFFSET 0) d ON true;
 
     IF cardinality(slot_request) > 0 THEN
         -- An item that is not here gets NULL, which finds no row.
         numbers := ARRAY(SELECT (SELECT number FROM hotrow_items WHERE id = w.id) FROM unnest(slot_item) w (id));
         RETURN QUERY
-        SELECT slot_request[w.r], 'slot', NULL::bigint, NULL::hotrow_items, NULL, NULL, o.held, o.returned, o.whole
+        SELECT slot_request[w.r], 'slot', NULL::bigint, NULL::hotrow_items, NULL, NULL, NULL, o.held, o.returned, o.whole
         FROM (SELECT unnest(slot_of), unnest(slot_buyer_hash), unnest(slot_key_range)) w (r, hash, key_range)
         CROSS JOIN LATERAL (
             SELECT o AS whole, item, buyer FROM hotrow_orders o
@@ -60,7 +64,8 @@ BEGIN
     IF cardinality(order_request) > 0 THEN
         numbers := ARRAY(SELECT (SELECT number FROM hotrow_items WHERE id = w.id) FROM unnest(order_item) w (id));
         RETURN QUERY
-        SELECT order_request[w.r], 'order', NULL::bigint, NULL::hotrow_items, NULL, NULL, NULL::bigint, NULL::bigint, o.whole
+        SELECT order_request[w.r], 'order', NULL::bigint, NULL::hotrow_items, NULL, NULL, NULL,
+               NULL::bigint, NULL::bigint, o.whole
         FROM (SELECT unnest(order_of), unnest(order_id)) w (r, wanted)
         CROSS JOIN LATERAL (
             SELECT o AS whole FROM hotrow_orders o

@@ -1,7 +1,8 @@
--- Orders get a slot of two integers, and buyers a standing. All of this migration is one transaction.
+-- Orders get a slot of two integers, buyers a standing, and items variants. All of this migration is one transaction.
 -- Afterwards every write of an instance of 0.1 fails, on the ledger's new column at the latest.
 
 DROP VIEW hotrow_holds;
+DROP VIEW hotrow_revisions;
 DROP INDEX hotrow_orders_slot;
 DROP INDEX hotrow_orders_due;
 ALTER TABLE hotrow_orders RENAME TO hotrow_orders_1;
@@ -23,6 +24,9 @@ CREATE TABLE hotrow_orders (
     idempotency_key     TEXT NOT NULL,
     placed_reference    TEXT,
     confirmed_reference TEXT,
+    -- JSON: [variant, quantity, unit price] for each line, and an object for each refund.
+    variant_lines       TEXT,
+    refunds             TEXT,
     CONSTRAINT hotrow_orders_id PRIMARY KEY (item, id)
 ) STRICT, WITHOUT ROWID;
 
@@ -34,6 +38,32 @@ CREATE TABLE hotrow_standings (
     returned INTEGER NOT NULL,
     CONSTRAINT hotrow_standings_buyer PRIMARY KEY (item, buyer)
 ) STRICT, WITHOUT ROWID;
+
+ALTER TABLE hotrow_items ADD paused INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE hotrow_items ADD kind TEXT NOT NULL DEFAULT 'plain';
+
+-- Without stock of its own, `first_stock` and `available` are NULL.
+CREATE TABLE hotrow_variants (
+    item        INTEGER NOT NULL,
+    number      INTEGER NOT NULL,
+    id          TEXT NOT NULL,
+    first_stock INTEGER,
+    available   INTEGER,
+    reserved    INTEGER NOT NULL,
+    sold        INTEGER NOT NULL,
+    price       INTEGER,
+    title       TEXT,
+    CONSTRAINT hotrow_variants_number PRIMARY KEY (item, number),
+    CONSTRAINT hotrow_variants_units
+        CHECK (available >= 0 AND min(reserved, sold) >= 0 AND available + reserved + sold <= 9007199254740991)
+) STRICT, WITHOUT ROWID;
+
+-- A deleted item keeps this row in every store, so that no late step of a move can bring its number back.
+ALTER TABLE hotrow_details ADD deleted_at INTEGER;
+
+ALTER TABLE hotrow_adjustments ADD variant TEXT;
+ALTER TABLE hotrow_adjustments ADD on_hand INTEGER;
+CREATE INDEX hotrow_adjustments_time ON hotrow_adjustments (item, created_at, idempotency_key);
 
 -- The ids that an entry's events name although they were not written, as a JSON array.
 ALTER TABLE hotrow_ledger ADD repeats TEXT;

@@ -6,7 +6,7 @@ SELECT item, id, hotrow_hash((SELECT deployment FROM hotrow_identity), buyer),
        iif(slot_key = '' AND slot_number = 0, 0,
            (hotrow_hash((SELECT deployment FROM hotrow_identity), idempotency_key) / 65536 + 1) * 65536),
        quantity, unit_price, created_at, expires_at, revision, updated_at, status, currency, buyer, idempotency_key,
-       placed_reference, confirmed_reference
+       placed_reference, confirmed_reference, NULL, NULL
 FROM hotrow_orders_1
 WHERE (item, id) > (coalesce((SELECT item FROM last), -1), coalesce((SELECT id FROM last), -1))
 ORDER BY item, id LIMIT $1;

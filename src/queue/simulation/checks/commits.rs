@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use crate::domain::{Action, Command, Refusal, Status, Timestamp};
 use crate::queue::Failure;
-use crate::queue::simulation::auditor::{AdjustmentRecord, ItemRecord, OrderRecord};
-use crate::queue::simulation::history::{RunHistory, SentRequest};
+use crate::queue::simulation::auditor::{AdjustmentRecord, ItemRecord, OrderRecord, RefundRecord};
+use crate::queue::simulation::history::{DatabaseState, RunHistory, SentRequest};
 use crate::queue::simulation::scenario::ITEMS;
 
 /// How long after it was decided a write may be committed.
@@ -23,7 +23,9 @@ pub fn check(history: &RunHistory) -> Vec<String> {
         let requests: Vec<_> = history.requests.iter().filter(|request| request.item == item).collect();
         for state in 1..history.states.len() {
             let mut commit = CommitCheck {
+                item,
                 state,
+                earlier_states: &history.states[..state],
                 committed_at: history.states[state].committed_at,
                 before: &history.states[state - 1].items[item],
                 after: &history.states[state].items[item],
@@ -33,6 +35,7 @@ pub fn check(history: &RunHistory) -> Vec<String> {
             commit.check_counters();
             commit.check_orders();
             commit.check_adjustments();
+            commit.check_variants();
             commit.check_rules();
             findings.extend(commit.findings.iter().map(|finding| format!("commit {state} of {item}: {finding}")));
         }
@@ -41,8 +44,10 @@ pub fn check(history: &RunHistory) -> Vec<String> {
 }
 
 struct CommitCheck<'a> {
+    item: &'static str,
     /// The position of the state that the commit made.
     state: usize,
+    earlier_states: &'a [DatabaseState],
     committed_at: Timestamp,
     before: &'a ItemRecord,
     after: &'a ItemRecord,
@@ -70,15 +75,43 @@ impl CommitCheck<'_> {
 
     fn check_counters(&mut self) {
         let item = self.after;
-        let units =
-            |status| item.orders.iter().filter(|order| order.status == status).map(|order| order.quantity).sum::<i64>();
+        self.check_counters_of(None, Some(item.first_stock), (Some(item.available), item.reserved, item.sold));
+        for (id, variant) in &item.variants {
+            self.check_counters_of(Some(id), variant.first_stock, (variant.available, variant.reserved, variant.sold));
+        }
+    }
+
+    /// Of a variant or, for `None`, of the item.
+    fn check_counters_of(
+        &mut self,
+        variant: Option<&str>,
+        first_stock: Option<i64>,
+        counters: (Option<i64>, i64, i64),
+    ) {
+        let item = self.after;
+        let units = |status| {
+            item.orders.iter().filter(|order| order.status == status).map(|order| order.left(variant)).sum::<i64>()
+        };
         let reserved = units(Status::Reserved);
         let sold = units(Status::Confirmed);
-        let adjusted: i64 = item.adjustments.values().map(|adjustment| adjustment.delta).sum();
-        let expected = [item.first_stock + adjusted - reserved - sold, reserved, sold];
-        let counters = [item.available, item.reserved, item.sold];
-        self.require(counters == expected, "promise 1: the counters do not match the rows", [counters, expected]);
-        self.require(item.available >= 0, "promise 1: oversold", counters);
+        let is_a_sum = variant.is_none() && !item.has_own_stock;
+        let adjustments =
+            item.adjustments.iter().filter(|(_, adjustment)| is_a_sum || adjustment.variant.as_deref() == variant);
+        let adjusted: i64 = adjustments.clone().map(|(_, adjustment)| adjustment.delta).sum();
+        let expected = (first_stock.map(|first| first + adjusted - reserved - sold), reserved, sold);
+        self.require(
+            counters == expected,
+            "promise 1: the counters do not match the rows",
+            (variant, counters, expected),
+        );
+        self.require(counters.0.is_none_or(|available| available >= 0), "promise 1: oversold", (variant, counters));
+
+        let refunds = item.orders.iter().flat_map(|order| &order.refunds);
+        let not_restocked: i64 = refunds.filter(|refund| !refund.restock).map(|refund| refund.units(variant)).sum();
+        let write_offs = adjustments.filter(|(key, _)| key.starts_with("hotrow/refund/"));
+        let written_off: i64 = write_offs.map(|(_, adjustment)| -adjustment.delta).sum();
+        let is_right = first_stock.is_none() || written_off == not_restocked;
+        self.require(is_right, "a refund restocked the wrong units", (variant, written_off, not_restocked));
     }
 
     fn check_orders(&mut self) {
@@ -103,7 +136,16 @@ impl CommitCheck<'_> {
         let evidence = (order, rules);
         let is_within_limit = rules.limit.is_none_or(|limit| self.after.units_held_by(&order.buyer) <= limit);
         self.require(is_within_limit, "an order is over the limit", evidence);
-        self.require(order.unit_price == rules.price, "an order has the wrong price", evidence);
+        let variants = &self.before.variants;
+        let lines_have_their_prices =
+            order.line_prices.iter().all(|(id, price)| *price == variants[id].price.or(rules.price));
+        let unit_price = if variants.is_empty() { rules.price } else { None };
+        self.require(
+            order.unit_price == unit_price && lines_have_their_prices,
+            "an order has the wrong price",
+            evidence,
+        );
+        self.require(!rules.paused, "an order was placed during a pause", evidence);
 
         let created_at = order.created_at;
         let is_recent = created_at <= self.committed_at && self.committed_at < created_at + COMMIT_DELAY_MAX;
@@ -117,7 +159,7 @@ impl CommitCheck<'_> {
 
         self.require_request(order, |request| {
             let Command::Place(purchase) = &request.command else { return false };
-            let is_as_asked = order.has_name_of(purchase) && order.quantity == purchase.quantity.get();
+            let is_as_asked = order.has_name_of(purchase) && order.has_units_of(purchase);
             let is_allowed = !rules.hide_item_from(purchase) && !rules.demand_challenge_of(purchase);
             let came_in_time = request.sent.time <= created_at + LANE_CLOCK_LAG_MAX;
             let came_before_the_end = rules.ends_at.is_none_or(|end| request.sent.time < end);
@@ -129,13 +171,19 @@ impl CommitCheck<'_> {
         use Status::*;
 
         let evidence = [old, new];
-        let permitted = OrderRecord { status: new.status, expires_at: new.expires_at, ..old.clone() };
+        let mut permitted = OrderRecord { status: new.status, expires_at: new.expires_at, ..old.clone() };
+        let is_refund = old.status == Confirmed && matches!(new.status, Confirmed | Refunded);
+        if is_refund {
+            permitted.refunds.extend(new.refunds.last().cloned());
+        }
         self.require(*new == permitted, "an order's terms changed", evidence);
+        if is_refund {
+            return self.check_refund(new);
+        }
 
         let action = match (old.status, new.status) {
             (Reserved, Confirmed) => Action::Confirm { reference: None },
             (Reserved, Cancelled) => Action::Cancel,
-            (Confirmed, Refunded) => Action::Refund,
             (Reserved, Expired) => {
                 let was_due = old.expires_at.is_some_and(|deadline| deadline <= self.committed_at);
                 self.require(was_due, "a hold expired early", (old, self.committed_at));
@@ -155,6 +203,20 @@ impl CommitCheck<'_> {
         });
     }
 
+    fn check_refund(&mut self, order: &OrderRecord) {
+        let Some(refund) = order.refunds.last() else { return self.require(false, "a refund left no trace", order) };
+        let has_its_key = |other: &&RefundRecord| other.key == refund.key;
+        self.require(order.refunds.iter().filter(has_its_key).count() == 1, "promise 5: a refund counted twice", order);
+        let is_within = order.left(None) >= 0 && refund.lines.keys().all(|id| order.left(Some(id)) >= 0);
+        self.require(is_within, "promise 5: refunds exceed the order", order);
+        let has_its_status = (order.left(None) == 0) == (order.status == Status::Refunded);
+        self.require(has_its_status, "a refund left the wrong status", order);
+        self.require_request(order, |request| {
+            let Command::Change(change) = &request.command else { return false };
+            change.order.0 == order.id && refund.is_asked_by(&change.action)
+        });
+    }
+
     fn check_adjustments(&mut self) {
         for (key, old) in &self.before.adjustments {
             self.require(self.after.adjustments.get(key) == Some(old), "promise 2: an adjustment did not last", key);
@@ -163,13 +225,43 @@ impl CommitCheck<'_> {
             if self.before.adjustments.contains_key(key) {
                 continue;
             }
-            let available = self.before.available;
-            let is_as_expected = new.expected.is_none_or(|expected| expected == available);
-            self.require(is_as_expected, "stock was set while it was not as expected", (new, available));
+            // The counters' check and that of the variants cover these.
+            if key.starts_with("hotrow/") {
+                continue;
+            }
+            let stock = self.before.own_stock(new.variant.as_deref());
+            let is_as_expected =
+                new.expected.is_none_or(|expected| stock.is_some_and(|(available, _)| available == expected));
+            self.require(is_as_expected, "stock was set while it was not as expected", (new, stock));
+            self.require(self.is_a_true_count(new), "a count on hand was applied to another stock than it met", new);
             self.require_request((key, new), |request| {
                 let Command::Adjust(adjust) = &request.command else { return false };
-                adjust.key.as_str() == key && AdjustmentRecord::of(adjust.change) == *new
+                adjust.key.as_str() == key && new.is_asked_by(adjust)
             });
+        }
+    }
+
+    /// A count may rest on an earlier state, as long as no other count has landed since.
+    fn is_a_true_count(&self, new: &AdjustmentRecord) -> bool {
+        let Some(on_hand) = new.on_hand else { return true };
+        let counts =
+            |item: &ItemRecord| item.adjustments.values().filter(|it| it.on_hand.or(it.expected).is_some()).count();
+        let earlier = self.earlier_states.iter().rev().map(|state| &state.items[self.item]);
+        let stocks = earlier.take_while(|item| counts(item) == counts(self.before));
+        stocks
+            .filter_map(|item| item.own_stock(new.variant.as_deref()))
+            .any(|(available, reserved)| available + reserved + new.delta == on_hand)
+    }
+
+    fn check_variants(&mut self) {
+        let after = self.after;
+        for (id, new) in &after.variants {
+            if self.before.variants.get(id).is_none_or(|old| old.price != new.price) {
+                self.require_request(
+                    (id, new),
+                    |request| matches!(&request.command, Command::EditVariant(edit) if after.shows(edit)),
+                );
+            }
         }
     }
 

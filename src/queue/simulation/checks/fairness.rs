@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use crate::domain::{Command, Purchase};
+use crate::queue::simulation::auditor::{Lines, lines_of};
 use crate::queue::simulation::history::{RunHistory, SentRequest};
 
 /// A buyer's only request, so that an order under that name is this request's doing.
 struct SolePurchase<'a> {
     request: &'a SentRequest,
     quantity: i64,
+    lines: Lines,
     /// The first state that has its order.
     served_in: Option<usize>,
     /// The last state in which it is known to have been waiting.
@@ -35,7 +37,8 @@ fn overtook(late: &SolePurchase, early: &SolePurchase) -> bool {
     let Some(commit) = late.served_in else { return false };
     let was_served = early.served_in.is_some_and(|served_in| served_in <= commit);
     let was_left_waiting = early.waited_through >= commit && !was_served;
-    was_left_waiting && early.quantity <= late.quantity
+    let wants_no_more_of_each = early.lines.iter().all(|(variant, units)| late.lines.get(variant) >= Some(units));
+    was_left_waiting && early.quantity <= late.quantity && wants_no_more_of_each
 }
 
 fn sole_purchases(history: &RunHistory) -> Vec<SolePurchase<'_>> {
@@ -69,6 +72,6 @@ impl<'a> SolePurchase<'a> {
             }
             (None, None) => request.sent.state,
         };
-        Self { request, quantity: purchase.quantity.get(), served_in, waited_through }
+        Self { request, quantity: purchase.quantity.get(), lines: lines_of(&purchase.lines), served_in, waited_through }
     }
 }

@@ -1,7 +1,9 @@
 //! The documented rules that several checks need, in terms of the auditor's records.
 
-use crate::domain::{Caller, Change, Patch, Purchase, StockChange};
-use crate::queue::simulation::auditor::{AdjustmentRecord, OrderRecord, RuleRecord};
+use crate::domain::{Action, Adjust, Caller, Change, Patch, Purchase, StockChange, VariantEdit};
+use crate::queue::simulation::auditor::{
+    AdjustmentRecord, ItemRecord, OrderRecord, RefundRecord, RuleRecord, lines_of,
+};
 
 impl RuleRecord {
     pub(super) fn patched(mut self, patch: &Patch) -> Self {
@@ -18,6 +20,7 @@ impl RuleRecord {
         self.ends_at = patch.ends_at.unwrap_or(self.ends_at);
         self.public = patch.public.unwrap_or(self.public);
         self.challenge = patch.challenge.unwrap_or(self.challenge);
+        self.paused = patch.paused.unwrap_or(self.paused);
         self
     }
 
@@ -48,12 +51,38 @@ impl RuleRecord {
 }
 
 impl AdjustmentRecord {
-    pub(super) fn of(change: StockChange) -> Self {
-        match change {
-            StockChange::By(delta) => Self { delta: delta.get(), expected: None },
-            StockChange::To { set, expected } => {
-                Self { delta: set.get() - expected.get(), expected: Some(expected.get()) }
+    /// Of a count on hand, all but the delta.
+    pub(super) fn is_asked_by(&self, adjust: &Adjust) -> bool {
+        let (delta, expected, on_hand) = match adjust.change {
+            StockChange::By(delta) => (delta.get(), None, None),
+            StockChange::To { set, expected } => (set.get() - expected.get(), Some(expected.get()), None),
+            StockChange::OnHand(on_hand) => (self.delta, None, Some(on_hand.get())),
+        };
+        *self == Self { variant: adjust.variant.as_ref().map(ToString::to_string), delta, expected, on_hand }
+    }
+}
+
+impl RefundRecord {
+    pub(super) fn is_asked_by(&self, action: &Action) -> bool {
+        let Action::Refund { part, restock } = action else { return false };
+        let has_its_units = match part {
+            Some(part) => {
+                let key = Some(part.key.to_string());
+                self.key == key && self.quantity == part.quantity.get() && self.lines == lines_of(&part.lines)
             }
-        }
+            None => self.key.is_none(),
+        };
+        has_its_units && self.restock == *restock
+    }
+}
+
+impl ItemRecord {
+    /// Whether its variants are as the edit leaves them.
+    pub(super) fn shows(&self, edit: &VariantEdit) -> bool {
+        let (id, price) = match edit {
+            VariantEdit::Add(new) => (&new.id, new.price),
+            VariantEdit::Revise { id, price, .. } => (id, price.flatten()),
+        };
+        self.variants.get(id.as_str()).is_some_and(|variant| variant.price == price.map(|price| price.get()))
     }
 }

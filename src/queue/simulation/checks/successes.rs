@@ -1,7 +1,7 @@
 //! Whether a success was true of a committed state: what the client was shown is stored, and is what it asked for.
 
-use crate::domain::{Action, Change, Command, Order, Outcome, Purchase, Rules, Status};
-use crate::queue::simulation::auditor::{AdjustmentRecord, OrderRecord, RuleRecord};
+use crate::domain::{Action, Change, Command, Order, Outcome, Purchase, Refund, Rules, Status};
+use crate::queue::simulation::auditor::{OrderRecord, RefundRecord, RuleRecord, lines_of};
 use crate::queue::simulation::history::Period;
 
 pub fn is_stored(command: &Command, outcome: &Outcome, period: &Period) -> bool {
@@ -17,18 +17,20 @@ pub fn is_stored(command: &Command, outcome: &Outcome, period: &Period) -> bool 
         }
         (Command::Adjust(adjust), Outcome::Adjustment(shown)) => {
             let stored = item.adjustments.get(adjust.key.as_str());
-            shown.request == *adjust && stored == Some(&AdjustmentRecord::of(adjust.change))
+            shown.key == adjust.key
+                && stored.is_some_and(|stored| stored.is_asked_by(adjust) && stored.delta == shown.delta.get())
         }
         (Command::Revise(patch), Outcome::Revised(revised)) => {
             let (shown, _details) = revised.as_ref();
             rule_record(&shown.rules) == item.rules && item.rules.patched(patch) == item.rules
         }
+        (Command::EditVariant(edit), Outcome::Revised(_)) => item.shows(edit),
         _ => false,
     }
 }
 
 fn fulfils_purchase(order: &OrderRecord, purchase: &Purchase, rules: &RuleRecord) -> bool {
-    let is_as_asked = order.has_name_of(purchase) && order.quantity == purchase.quantity.get();
+    let is_as_asked = order.has_name_of(purchase) && order.has_units_of(purchase);
     is_as_asked && !rules.hide_item_from(purchase)
 }
 
@@ -36,7 +38,10 @@ fn fulfils_change(order: &OrderRecord, change: &Change, period: &Period) -> bool
     let is_done = match change.action {
         Action::Confirm { .. } => order.status == Status::Confirmed,
         Action::Cancel => order.status == Status::Cancelled,
-        Action::Refund => order.status == Status::Refunded,
+        Action::Refund { part: Some(_), .. } => order.refunds.iter().any(|refund| refund.is_asked_by(&change.action)),
+        Action::Refund { restock, .. } => {
+            order.status == Status::Refunded && order.refunds.last().is_some_and(|last| last.restock == restock)
+        }
         Action::Extend { expires_at } => order.status == Status::Reserved && order.expires_at >= Some(expires_at),
         // It may leave a hold alone only while that is not due.
         Action::Expire => order.status != Status::Reserved || order.expires_at > Some(period.from),
@@ -54,6 +59,22 @@ fn order_record(order: &Order) -> OrderRecord {
         created_at: order.created_at,
         status: order.status,
         expires_at: order.expires_at,
+        lines: order.lines.iter().map(|line| (line.variant.to_string(), line.quantity.get())).collect(),
+        line_prices: order
+            .lines
+            .iter()
+            .map(|line| (line.variant.to_string(), line.unit_price.map(|price| price.get())))
+            .collect(),
+        refunds: order.refunds.iter().map(refund_record).collect(),
+    }
+}
+
+fn refund_record(Refund { key, quantity, lines, restock }: &Refund) -> RefundRecord {
+    RefundRecord {
+        key: key.as_ref().map(ToString::to_string),
+        quantity: quantity.get(),
+        lines: lines_of(lines),
+        restock: *restock,
     }
 }
 
@@ -66,5 +87,6 @@ fn rule_record(rules: &Rules) -> RuleRecord {
         hold_seconds: rules.hold_seconds.map(|hold| hold.get()),
         public: rules.public,
         challenge: rules.challenge,
+        paused: rules.paused,
     }
 }

@@ -1,7 +1,7 @@
 -- A lane's COMMIT: one batch for each of some items, all or nothing, in one round trip.
 --
 -- Parameters: whether to wait for the hot row; whether to skip repeats; the first and last id of the
---   batch that must commit before this one, if any; six tables as JSON arrays of rows. A row of `placed`
+--   batch that must commit before this one, if any; seven tables as JSON arrays of rows. A row of `placed`
 --   has what a batch's orders share, and then the orders. A row may end early, and NULL stands for the
 --   usual value. JSON_TABLE may truncate in silence, so each text column is as wide as hotrow's limit on it.
 --   Only a lone batch waits, skips repeats or follows another.
@@ -14,6 +14,7 @@ CREATE PROCEDURE hotrow_commit(
     batches LONGTEXT CHARACTER SET utf8mb4,
     placed LONGTEXT CHARACTER SET utf8mb4,
     changed_orders LONGTEXT CHARACTER SET utf8mb4,
+    variants LONGTEXT CHARACTER SET utf8mb4,
     standings LONGTEXT CHARACTER SET utf8mb4,
     adjustments LONGTEXT CHARACTER SET utf8mb4,
     revisions LONGTEXT CHARACTER SET utf8mb4
@@ -40,10 +41,10 @@ BEGIN
         -- IGNORE turns every failure into a warning, so the rows and the warnings are counted.
         INSERT IGNORE INTO hotrow_orders (
             item, id, buyer_hash, slot, quantity, unit_price, created_at, expires_at, revision, updated_at, status,
-            currency, buyer, idempotency_key, placed_reference
+            currency, buyer, idempotency_key, placed_reference, variant_lines
         )
         SELECT s.item, o.id, o.buyer_hash, COALESCE(o.slot, 0), COALESCE(o.quantity, 1), s.unit_price, s.created_at,
-               s.expires_at, 0, s.created_at, s.status, s.currency, o.buyer, o.idempotency_key, o.reference
+               s.expires_at, 0, s.created_at, s.status, s.currency, o.buyer, o.idempotency_key, o.reference, o.variant_lines
         FROM JSON_TABLE(placed, '$[*]' COLUMNS (
             item BIGINT PATH '$[0]', unit_price BIGINT PATH '$[1]', currency VARCHAR(3) CHARACTER SET utf8mb4 PATH '$[2]',
             created_at BIGINT PATH '$[3]', status VARCHAR(16) CHARACTER SET utf8mb4 PATH '$[4]',
@@ -53,7 +54,8 @@ BEGIN
         CROSS JOIN JSON_TABLE(s.orders, '$[*]' COLUMNS (
             id BIGINT PATH '$[0]', buyer_hash BIGINT PATH '$[1]', buyer VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[2]',
             idempotency_key VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[3]', quantity BIGINT PATH '$[4]',
-            slot BIGINT PATH '$[5]', reference VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[6]'
+            slot BIGINT PATH '$[5]', reference VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[6]',
+            variant_lines MEDIUMTEXT CHARACTER SET utf8mb4 PATH '$[7]'
         )) o
         WHERE locked_count = 0 OR NOT FIND_IN_SET(s.item, locked);
         GET DIAGNOSTICS inserted = ROW_COUNT, warned = NUMBER;
@@ -92,11 +94,11 @@ BEGIN
         UPDATE JSON_TABLE(changed_orders, '$[*]' COLUMNS (
             item BIGINT PATH '$[0]', id BIGINT PATH '$[1]', status VARCHAR(16) CHARACTER SET utf8mb4 PATH '$[2]',
             revision BIGINT PATH '$[3]', updated_at BIGINT PATH '$[4]', expires_at BIGINT PATH '$[5]',
-            reference VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[6]'
+            reference VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[6]', refunds MEDIUMTEXT CHARACTER SET utf8mb4 PATH '$[7]'
         )) c
         STRAIGHT_JOIN hotrow_orders o FORCE INDEX (PRIMARY) ON o.item = c.item AND o.id = c.id
         SET o.status = c.status, o.expires_at = c.expires_at, o.revision = c.revision,
-            o.confirmed_reference = c.reference, o.updated_at = c.updated_at
+            o.confirmed_reference = c.reference, o.updated_at = c.updated_at, o.refunds = c.refunds
         WHERE o.revision = c.revision - 1 AND NOT FIND_IN_SET(c.item, locked);
         SET affected = ROW_COUNT();
         IF affected <> (
@@ -155,7 +157,25 @@ BEGIN
     STRAIGHT_JOIN hotrow_items i FORCE INDEX (PRIMARY) ON i.number = b.item
     WHERE NOT FIND_IN_SET(b.item, locked);
 
-    -- After the hot row, so that lone and shared commits lock in the same order.
+    -- These come after the hot row, so that lone and shared commits lock in the same order.
+    IF LENGTH(variants) > 2 THEN
+        UPDATE JSON_TABLE(variants, '$[*]' COLUMNS (
+            item BIGINT PATH '$[0]', number BIGINT PATH '$[1]', available BIGINT PATH '$[2]', reserved BIGINT PATH '$[3]',
+            sold BIGINT PATH '$[4]', expected BIGINT PATH '$[5]'
+        )) c
+        STRAIGHT_JOIN hotrow_variants v FORCE INDEX (PRIMARY) ON v.item = c.item AND v.number = c.number
+        SET v.available = v.available + c.available, v.reserved = v.reserved + c.reserved, v.sold = v.sold + c.sold
+        WHERE NOT FIND_IN_SET(c.item, locked)
+          AND (v.available IS NULL OR v.available + c.available >= 0 AND v.available = COALESCE(c.expected, v.available));
+        SET affected = ROW_COUNT();
+        IF affected <> (
+            SELECT COUNT(*) FROM JSON_TABLE(variants, '$[*]' COLUMNS (item BIGINT PATH '$[0]')) c
+            WHERE NOT FIND_IN_SET(c.item, locked)
+        ) THEN
+            SIGNAL SQLSTATE 'HR001' SET MESSAGE_TEXT = 'a variant changed after it was read';
+        END IF;
+    END IF;
+
     IF LENGTH(standings) > 2 THEN
         INSERT INTO hotrow_standings
         SELECT c.* FROM JSON_TABLE(standings, '$[*]' COLUMNS (

@@ -1,4 +1,5 @@
--- Applies one page of a move to its target: ledger entries, the rows that they name, and the rules.
+-- Applies one page of a move to its target: ledger entries, the rows that they name, the rules and
+-- the variants.
 --
 -- Parameters: the item and the move's epoch; the version that the copy must be at, and the one it
 --   reaches; the counters' deltas; five tables as JSON arrays of rows.
@@ -29,7 +30,7 @@ BEGIN
 
     INSERT INTO hotrow_orders (
         item, id, buyer_hash, slot, quantity, unit_price, created_at, expires_at, revision, updated_at, status, currency,
-        buyer, idempotency_key, placed_reference, confirmed_reference
+        buyer, idempotency_key, placed_reference, confirmed_reference, variant_lines, refunds
     )
     SELECT o.* FROM JSON_TABLE(orders, '$[*]' COLUMNS (
         item BIGINT PATH '$[0]', id BIGINT PATH '$[1]', buyer_hash BIGINT PATH '$[2]', slot BIGINT PATH '$[3]',
@@ -39,7 +40,9 @@ BEGIN
         buyer VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[12]',
         idempotency_key VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[13]',
         placed_reference VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[14]',
-        new_reference VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[15]'
+        new_reference VARCHAR(255) CHARACTER SET utf8mb4 PATH '$[15]',
+        variant_lines MEDIUMTEXT CHARACTER SET utf8mb4 PATH '$[16]',
+        new_refunds MEDIUMTEXT CHARACTER SET utf8mb4 PATH '$[17]'
     )) o
     -- Assignments run from left to right, so the revision comes last.
     ON DUPLICATE KEY UPDATE
@@ -47,6 +50,7 @@ BEGIN
         expires_at = IF(revision < new_revision, new_expires_at, expires_at),
         confirmed_reference = IF(revision < new_revision, CAST(new_reference AS BINARY), confirmed_reference),
         updated_at = IF(revision < new_revision, new_updated_at, updated_at),
+        refunds = IF(revision < new_revision, CAST(new_refunds AS BINARY), CAST(refunds AS BINARY)),
         revision = GREATEST(revision, new_revision);
 
     INSERT INTO hotrow_standings
@@ -63,43 +67,8 @@ BEGIN
         reserved BIGINT PATH '$[3]', sold BIGINT PATH '$[4]', events MEDIUMTEXT CHARACTER SET utf8mb4 PATH '$[5]'
     )) e;
 
+    DELETE FROM hotrow_variants WHERE item = moved_item;
     CALL hotrow_revise(revisions, '');
 
     COMMIT;
-END //
-
--- Deletes one page of what a move left behind: a range of orders, a range of the ledger, and some
--- adjustments and standings.
---
--- Locks: the item's row, first. A late page must not empty an item that has moved back.
--- Returns: 0 once no adjustment or standing is left. Signals HR001 unless the row is `moved` at this epoch.
--- Replay: deletes the next adjustments and standings, if any.
-CREATE PROCEDURE hotrow_purge(
-    moved_item BIGINT, move_epoch BIGINT, after_id BIGINT, through_id BIGINT, after_version BIGINT, page_size BIGINT
-)
-SQL SECURITY INVOKER
-BEGIN
-    DECLARE affected BIGINT;
-    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
-
-    START TRANSACTION;
-
-    SELECT COUNT(*) INTO affected FROM hotrow_items
-    WHERE number = moved_item AND placement = _binary 'moved' AND epoch = move_epoch
-    LOCK IN SHARE MODE;
-    IF affected <> 1 THEN
-        SIGNAL SQLSTATE 'HR001' SET MESSAGE_TEXT = 'the item is not moved at this epoch';
-    END IF;
-
-    DELETE hotrow_orders FROM hotrow_orders FORCE INDEX (PRIMARY)
-    WHERE item = moved_item AND id > after_id AND id <= through_id;
-    DELETE hotrow_ledger FROM hotrow_ledger FORCE INDEX (PRIMARY)
-    WHERE item = moved_item AND version > after_version AND version <= after_version + page_size;
-    DELETE FROM hotrow_adjustments WHERE item = moved_item ORDER BY idempotency_key LIMIT page_size;
-    SET affected = ROW_COUNT();
-    DELETE FROM hotrow_standings WHERE item = moved_item ORDER BY buyer LIMIT page_size;
-    SET affected = affected + ROW_COUNT();
-
-    COMMIT;
-    SELECT affected;
 END //

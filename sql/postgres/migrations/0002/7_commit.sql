@@ -4,8 +4,8 @@
 --
 -- Parameters: whether to wait for the hot row; whether to skip repeats; the first and last id of the
 --   batch that must commit before this one, if any; the batches; what each batch's new orders share;
---   the new and the changed orders, an array to a column; the rest as JSON arrays of rows.
---   An array may end early, and NULL stands for the usual value.
+--   the new orders, the changed ones and the variants' deltas, an array to a column;
+--   the rest as JSON arrays of rows. An array may end early, and NULL stands for the usual value.
 -- Returns: a row for each batch that is written. A failed guard raises HR001 or a unique violation.
 -- Replay: fails on the orders' keys or revisions, the adjustment's key or the rules' revision.
 --
@@ -33,36 +33,39 @@ $$;
 -- The row of a new order.
 CREATE FUNCTION hotrow_new_order(
     item bigint, unit_price bigint, currency text, created_at bigint, status text, expires_at bigint,
-    id bigint, buyer_hash bigint, buyer text, key text, quantity bigint, slot bigint, reference text
+    id bigint, buyer_hash bigint, buyer text, key text, quantity bigint, slot bigint, reference text,
+    lines text
 ) RETURNS SETOF hotrow_orders
 LANGUAGE sql IMMUTABLE
 AS $$
     SELECT item, id, buyer_hash, coalesce(slot, 0), coalesce(quantity, 1), unit_price, created_at, expires_at,
-           0::bigint, created_at, status COLLATE "C", currency, buyer COLLATE "C", key COLLATE "C", reference, NULL::text
+           0::bigint, created_at, status COLLATE "C", currency, buyer COLLATE "C", key COLLATE "C", reference, NULL::text,
+           lines, NULL::text
 $$;
 
 -- The rows of one batch's new orders. In the select list, unnest streams its rows instead of storing them first.
 CREATE FUNCTION hotrow_new_orders(
     item bigint, unit_price bigint, currency text, created_at bigint, status text, expires_at bigint,
-    ids bigint[], buyer_hashes bigint[], buyers text[], keys text[], quantities bigint[], slots bigint[], notes text[]
+    ids bigint[], buyer_hashes bigint[], buyers text[], keys text[], quantities bigint[], slots bigint[], notes text[],
+    lines text[]
 ) RETURNS SETOF hotrow_orders
 LANGUAGE sql IMMUTABLE
 AS $$
     SELECT o.*
     FROM (
         SELECT unnest(ids), unnest(buyer_hashes), unnest(buyers), unnest(keys), unnest(quantities), unnest(slots),
-               unnest(notes)
-    ) n (id, buyer_hash, buyer, key, quantity, slot, reference)
+               unnest(notes), unnest(lines)
+    ) n (id, buyer_hash, buyer, key, quantity, slot, reference, lines)
     CROSS JOIN hotrow_new_order(
         item, unit_price, currency, created_at, status, expires_at,
-        n.id, n.buyer_hash, n.buyer, n.key, n.quantity, n.slot, n.reference
+        n.id, n.buyer_hash, n.buyer, n.key, n.quantity, n.slot, n.reference, n.lines
     ) o
 $$;
 
 -- Changes orders and records adjustments, except those of the skipped items.
 CREATE FUNCTION hotrow_change(
     items bigint[], ids bigint[], statuses text[], revisions bigint[], updated bigint[], expiries bigint[],
-    confirmed_references text[], adjustments text, skipped bigint[]
+    confirmed_references text[], refund_lists text[], adjustments text, skipped bigint[]
 ) RETURNS void
 LANGUAGE plpgsql
 AS $$
@@ -72,9 +75,9 @@ BEGIN
     IF cardinality(ids) > 0 THEN
         UPDATE hotrow_orders o
         SET status = c.status, expires_at = c.expires_at, revision = c.revision,
-            confirmed_reference = c.reference, updated_at = c.updated_at
-        FROM unnest(items, ids, statuses, revisions, updated, expiries, confirmed_references)
-            c (item, id, status, revision, updated_at, expires_at, reference)
+            confirmed_reference = c.reference, updated_at = c.updated_at, refunds = c.refunds
+        FROM unnest(items, ids, statuses, revisions, updated, expiries, confirmed_references, refund_lists)
+            c (item, id, status, revision, updated_at, expires_at, reference, refunds)
         CROSS JOIN LATERAL (
             SELECT ctid FROM hotrow_orders WHERE item = c.item AND id BETWEEN c.id AND c.id ORDER BY id LIMIT 1
         ) located
@@ -116,6 +119,32 @@ BEGIN
 END
 $$;
 
+-- The variants' conditional UPDATE, except for the skipped items. The caller holds the hot rows, so these rows
+-- are never waited for.
+CREATE FUNCTION hotrow_shift_variants(
+    items bigint[], numbers bigint[], available_deltas bigint[], reserved_deltas bigint[], sold_deltas bigint[],
+    expected_counts bigint[], skipped bigint[]
+) RETURNS void
+LANGUAGE plpgsql
+AS $$
+DECLARE
+    affected bigint;
+BEGIN
+    UPDATE hotrow_variants v
+    SET available = v.available + c.available, reserved = v.reserved + c.reserved, sold = v.sold + c.sold
+    FROM (
+        SELECT unnest(items), unnest(numbers), unnest(available_deltas), unnest(reserved_deltas), unnest(sold_deltas),
+               unnest(expected_counts)
+    ) c (item, number, available, reserved, sold, expected)
+    WHERE v.item = ANY (ARRAY[c.item]) AND v.number BETWEEN c.number AND c.number AND c.item <> ALL (skipped)
+      AND coalesce(v.available + c.available >= 0 AND v.available = coalesce(c.expected, v.available), true);
+    GET DIAGNOSTICS affected = ROW_COUNT;
+    IF affected <> (SELECT count(*) FROM unnest(items) c (item) WHERE item <> ALL (skipped)) THEN
+        RAISE 'a variant changed after it was read' USING ERRCODE = 'HR001';
+    END IF;
+END
+$$;
+
 -- A lone batch.
 --
 -- Locks: an advisory lock for its follower to wait on, the orders, the lock of the batch that it follows,
@@ -128,9 +157,11 @@ CREATE FUNCTION hotrow_commit(
     shared_item bigint, shared_unit_price bigint, shared_currency text, shared_created_at bigint,
     shared_status text, shared_expires_at bigint,
     new_batch bigint[], new_id bigint[], new_buyer_hash bigint[], new_buyer text[], new_key text[],
-    new_quantity bigint[], new_slot bigint[], new_reference text[],
+    new_quantity bigint[], new_slot bigint[], new_reference text[], new_lines text[],
     changed_item bigint[], changed_id bigint[], changed_status text[], changed_revision bigint[],
-    changed_updated_at bigint[], changed_expires_at bigint[], changed_reference text[],
+    changed_updated_at bigint[], changed_expires_at bigint[], changed_reference text[], changed_refunds text[],
+    variant_item bigint[], variant_number bigint[], variant_available bigint[], variant_reserved bigint[],
+    variant_sold bigint[], variant_expected bigint[],
     standings text, adjustments text, revisions text
 ) RETURNS hotrow_committed
 LANGUAGE plpgsql
@@ -166,13 +197,13 @@ BEGIN
         INSERT INTO hotrow_orders
         SELECT * FROM hotrow_new_orders(
             shared_item, shared_unit_price, shared_currency, shared_created_at, shared_status, shared_expires_at,
-            new_id, new_buyer_hash, new_buyer, new_key, new_quantity, new_slot, new_reference
+            new_id, new_buyer_hash, new_buyer, new_key, new_quantity, new_slot, new_reference, new_lines
         );
     ELSIF batch_orders > 0 THEN
         WITH sent AS NOT MATERIALIZED (
             SELECT * FROM hotrow_new_orders(
                 shared_item, shared_unit_price, shared_currency, shared_created_at, shared_status, shared_expires_at,
-                new_id, new_buyer_hash, new_buyer, new_key, new_quantity, new_slot, new_reference
+                new_id, new_buyer_hash, new_buyer, new_key, new_quantity, new_slot, new_reference, new_lines
             )
         ), inserted AS (
             INSERT INTO hotrow_orders SELECT * FROM sent ON CONFLICT (item, buyer_hash, slot) DO NOTHING RETURNING id
@@ -206,7 +237,7 @@ BEGIN
     IF cardinality(changed_id) > 0 OR adjustments <> '[]' THEN
         PERFORM hotrow_change(
             changed_item, changed_id, changed_status, changed_revision, changed_updated_at, changed_expires_at,
-            changed_reference, adjustments, '{}'
+            changed_reference, changed_refunds, adjustments, '{}'
         );
     END IF;
 
@@ -243,6 +274,11 @@ BEGIN
         coalesce(repeated_ids, '[]')
     );
 
+    IF cardinality(variant_item) > 0 THEN
+        PERFORM hotrow_shift_variants(
+            variant_item, variant_number, variant_available, variant_reserved, variant_sold, variant_expected, '{}'
+        );
+    END IF;
     IF standings <> '[]' THEN
         PERFORM hotrow_add_to_standings(standings, '{}');
     END IF;
@@ -264,9 +300,11 @@ CREATE FUNCTION hotrow_commit(
     shared_item bigint[], shared_unit_price bigint[], shared_currency text[], shared_created_at bigint[],
     shared_status text[], shared_expires_at bigint[],
     new_batch bigint[], new_id bigint[], new_buyer_hash bigint[], new_buyer text[], new_key text[],
-    new_quantity bigint[], new_slot bigint[], new_reference text[],
+    new_quantity bigint[], new_slot bigint[], new_reference text[], new_lines text[],
     changed_item bigint[], changed_id bigint[], changed_status text[], changed_revision bigint[],
-    changed_updated_at bigint[], changed_expires_at bigint[], changed_reference text[],
+    changed_updated_at bigint[], changed_expires_at bigint[], changed_reference text[], changed_refunds text[],
+    variant_item bigint[], variant_number bigint[], variant_available bigint[], variant_reserved bigint[],
+    variant_sold bigint[], variant_expected bigint[],
     standings text, adjustments text, revisions text
 ) RETURNS SETOF hotrow_committed
 LANGUAGE plpgsql
@@ -290,17 +328,17 @@ BEGIN
     SELECT o.*
     FROM (
         SELECT unnest(new_batch)::integer, unnest(new_id), unnest(new_buyer_hash), unnest(new_buyer), unnest(new_key),
-               unnest(new_quantity), unnest(new_slot), unnest(new_reference)
-    ) n (b, id, buyer_hash, buyer, key, quantity, slot, reference)
+               unnest(new_quantity), unnest(new_slot), unnest(new_reference), unnest(new_lines)
+    ) n (b, id, buyer_hash, buyer, key, quantity, slot, reference, lines)
     CROSS JOIN hotrow_new_order(
         shared_item[b], shared_unit_price[b], shared_currency[b], shared_created_at[b], shared_status[b],
-        shared_expires_at[b], n.id, n.buyer_hash, n.buyer, n.key, n.quantity, n.slot, n.reference
+        shared_expires_at[b], n.id, n.buyer_hash, n.buyer, n.key, n.quantity, n.slot, n.reference, n.lines
     ) o
     WHERE o.item <> ALL (locked);
 
     PERFORM hotrow_change(
         changed_item, changed_id, changed_status, changed_revision, changed_updated_at, changed_expires_at,
-        changed_reference, adjustments, locked
+        changed_reference, changed_refunds, adjustments, locked
     );
 
     RETURN QUERY
@@ -324,6 +362,11 @@ BEGIN
         RAISE 'an item changed after it was read' USING ERRCODE = 'HR001';
     END IF;
 
+    IF cardinality(variant_item) > 0 THEN
+        PERFORM hotrow_shift_variants(
+            variant_item, variant_number, variant_available, variant_reserved, variant_sold, variant_expected, locked
+        );
+    END IF;
     IF standings <> '[]' THEN
         PERFORM hotrow_add_to_standings(standings, locked);
     END IF;

@@ -1,0 +1,1 @@
+CALL hotrow_remove_item($1, $2)

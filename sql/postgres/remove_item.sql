@@ -1,0 +1,1 @@
+SELECT hotrow_remove_item($1, $2)
