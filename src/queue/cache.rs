@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::buyer_filter::FilterProgress;
+use super::buyer_filter::{FilterPage, FilterProgress};
 use super::known_buyers::KnownBuyers;
 use super::ticket::Ticket;
 use crate::domain::{Command, Item, Purchase, Role, Snapshot, Timestamp, VariantChange};
@@ -89,7 +89,7 @@ impl LaneCache {
 
     pub fn note_read(&mut self, owned: &Owned) {
         self.wary_rounds_left = self.wary_rounds_left.saturating_sub(1);
-        self.filter.note_read(&owned.snapshot.item);
+        self.filter.note_read(owned.store.name(), &owned.snapshot.item);
         let now = Instant::now();
         self.item = Some(CachedItem {
             store: owned.store.clone(),
@@ -125,7 +125,6 @@ impl LaneCache {
                 }
             }
             cached.updated_at = Instant::now();
-            self.filter = FilterProgress::default();
             if raises_revision {
                 cached.guesses_left = 0;
             }
@@ -154,8 +153,13 @@ impl LaneCache {
         self.commits_in_a_row >= SOLE_WRITER_COMMITS
     }
 
-    pub fn store_and_item(&self) -> Option<(&Arc<Store>, &Item)> {
-        self.item.as_ref().map(|cached| (&cached.store, &cached.item))
+    pub fn store(&self) -> Option<&Arc<Store>> {
+        self.item.as_ref().map(|cached| &cached.store)
+    }
+
+    pub fn start_filter_page(&mut self) -> Option<FilterPage> {
+        let CachedItem { store, item, .. } = self.item.as_ref()?;
+        self.filter.start_page(store, item)
     }
 }
 

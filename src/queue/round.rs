@@ -58,13 +58,14 @@ impl<'a> Round<'a> {
         if self.tickets.is_empty() {
             return Ok(None);
         }
-        let filter = self.lane.cache.lock().filter.complete.clone();
-        let mut assumed_new = self.assume_new(filter.as_deref());
+        let filter = self.lane.cache.lock().filter.complete();
+        let mut assumed_new = self.assume_new(filter.as_ref());
         if !assumed_new.contains(&false) {
             let guess = self.lane.cache.lock().guess(assumed_new.len());
             if let Some(guess) = guess {
                 let decision = self.decide(&guess.snapshot)?;
-                if !decision.verdicts.iter().any(is_refusal) {
+                // The stock may be higher than the lane knows, so a guess can neither refuse nor pass over anybody.
+                if !decision.verdicts.iter().any(|verdict| is_refusal(verdict) || *verdict == Verdict::Deferred) {
                     return Ok(self.adopt(guess, decision));
                 }
             }
@@ -80,7 +81,8 @@ impl<'a> Round<'a> {
             let decision = self.decide(&owned.snapshot)?;
             let mut verdicts = decision.verdicts.iter().zip(&assumed_new);
             let refuses_a_stranger = verdicts.any(|(verdict, assumed_new)| *assumed_new && is_refusal(verdict));
-            let strangers_are_new = filter.as_ref().is_some_and(|filter| filter.covers(&owned.snapshot.item));
+            let strangers_are_new =
+                filter.as_ref().is_some_and(|filter| filter.covers(owned.store.name(), &owned.snapshot.item));
             if !refuses_a_stranger || strangers_are_new {
                 return Ok(self.adopt(owned, decision));
             }
@@ -235,7 +237,11 @@ impl<'a> Round<'a> {
             }
         }
         let committed = committed?;
-        self.lane.cache.lock().note_commit(&committed, &batch.variants, batch.raises_revision);
+        {
+            let mut cache = self.lane.cache.lock();
+            cache.note_commit(&committed, &batch.variants, batch.raises_revision);
+            cache.filter.note_commit(batch, committed.version);
+        }
         let repeats = committed.repeats.unwrap_or_default();
 
         let mut writes = 0;

@@ -27,7 +27,7 @@ impl Queue {
             }
             known_buyers += cache.buyers.len();
 
-            if let Some((store, _)) = cache.store_and_item()
+            if let Some(store) = cache.store()
                 && (usage.requests > 0 || lane_depth > 0)
             {
                 busy.push(Heat {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::buyer_filter::{self, FilterProgress};
+use super::buyer_filter::FilterProgress;
 use super::cache::LaneCache;
 use super::lane::{BATCH_MAX, Lane, Permit};
 use super::pace::PaceKeeper;
@@ -35,8 +35,8 @@ pub(super) async fn work(queue: Arc<Queue>, lane: Arc<Lane>, permit: Permit) {
                 purchase_limit = next_round.purchase_limit;
             }
             Ok(Written { writes, pace: None }) => {
-                if writes == 0 {
-                    buyer_filter::load_page(&lane).await;
+                if let Some(page) = lane.cache.lock().start_filter_page() {
+                    tokio::spawn(page.load(lane.clone()));
                 }
                 // Other writers' commits keep the row busy meanwhile, and refusals are in no hurry.
                 let gains_by_waiting = writes == 0 || !lane.cache.lock().is_sole_writer();

@@ -10,7 +10,7 @@ on_every_engine!(
     the_printed_script_does_the_same,
     a_migration_that_fails_loses_nothing,
     orders_are_copied_in_pages,
-    release_0_1_can_write_no_more,
+    release_0_1_can_change_no_order_or_stock,
     a_wrong_url_is_not_migrated,
 );
 
@@ -115,8 +115,8 @@ async fn orders_are_copied_in_pages(engine: Engine) {
     assert_eq!(shop.normal.number(count).await, before);
 }
 
-/// Every write of 0.1 is a call of one of these routines or, on SQLite, a script that ends with such an entry.
-async fn release_0_1_can_write_no_more(engine: Engine) {
+/// Every such write of 0.1 is a call of one of these routines or, on SQLite, a script that ends with such an entry.
+async fn release_0_1_can_change_no_order_or_stock(engine: Engine) {
     let write = match engine {
         Engine::Postgres => format!("SELECT hotrow_commit(1, {}'[]', '[]')", "'{}', ".repeat(30)),
         Engine::Mysql => "CALL hotrow_commit(1, '[]', '[]', '[]', '[]', '[]')".into(),

@@ -151,7 +151,7 @@ impl Orders<'_> {
     }
 
     pub async fn buyer_hashes(&self, item: ItemNumber, after: OrderId, limit: usize) -> Result<BuyerHashes> {
-        self.0.query_for_sale(Statement::BuyerHashes, &[item.0.into(), after.0.into(), limit.into()]).await?.one()
+        self.0.query(Statement::BuyerHashes, &[item.0.into(), after.0.into(), limit.into()]).await?.one()
     }
 
     pub async fn count(&self, item: ItemNumber) -> Result<u64> {

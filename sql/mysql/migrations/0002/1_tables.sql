@@ -1,7 +1,7 @@
 -- Orders get a slot of two integers, buyers a standing, and items variants.
 --
 -- DDL cannot roll back here, so every statement can be run again, and one that must run once is
--- prepared from a text that says so. An instance of 0.1 loses its routines first, and can write no more.
+-- prepared from a text that says so. An instance of 0.1 loses its routines first, and so can change no order or stock.
 
 -- One session at a time. One that has waited finds the work done, and stops at a duplicate key.
 DO GET_LOCK(MD5(CONCAT('hotrow migration ', DATABASE())), 86400) //

@@ -1,5 +1,5 @@
 -- Orders get a slot of two integers, buyers a standing, and items variants. All of this migration is one transaction.
--- Afterwards every write of an instance of 0.1 fails, on the ledger's new column at the latest.
+-- Afterwards an instance of 0.1 can change no order or stock: it fails on the ledger's new column at the latest.
 
 DROP VIEW hotrow_holds;
 DROP VIEW hotrow_revisions;
