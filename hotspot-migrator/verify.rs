@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use hotrow::domain::{ItemId, StoreName};
-use hotrow::migrator::{ever_moved, verify};
+use hotrow::migrator::{MoveError, ever_moved, verify};
 use hotrow::store::{Auditor, Stores};
 use hotrow::terminal::{print, print_json, progress_bar, show_audit, summary_of_audit};
 use serde_json::json;
@@ -18,7 +18,8 @@ pub struct Verify {
 
 impl Verify {
     pub async fn run(mut self, stores: &Stores, json: bool) -> anyhow::Result<ExitCode> {
-        if self.items.is_empty() {
+        let are_named = !self.items.is_empty();
+        if !are_named {
             self.items = ever_moved(stores).await?;
             if self.items.is_empty() {
                 eprintln!("No item has ever left `normal`.");
@@ -31,6 +32,9 @@ impl Verify {
         for item in &self.items {
             let (owner, findings) = match verify(stores, &mut auditor, item).await {
                 Ok(found) => found,
+                // It has been deleted since it was listed.
+                Err(MoveError::NoSuchItem) if !are_named => continue,
+                Err(leftover @ MoveError::Leftover(_)) => (None, vec![leftover.to_string()]),
                 Err(error) => return Ok(crate::moving::failed(item, &error)),
             };
             is_sound &= findings.is_empty();

@@ -55,9 +55,16 @@ pub struct Change {
 pub enum Action {
     Confirm { reference: Option<Note> },
     Cancel,
-    Refund { part: Option<Box<RefundPart>>, restock: bool },
+    Refund { scope: RefundScope, restock: bool },
     Extend { expires_at: Timestamp },
     Expire,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum RefundScope {
+    Part(Box<RefundPart>),
+    /// All that is left. A key serves only to catch the retry of a partial refund that has lost its body.
+    Rest(Option<Key>),
 }
 
 /// Some of an order's units. Unlike a refund of all that is left, it needs a key to be safe to repeat.
@@ -105,6 +112,8 @@ pub enum Refusal {
     VariantSoldOut(VariantId),
     #[error("only {available} of this variant available")]
     InsufficientVariantStock { variant: VariantId, available: i64 },
+    #[error("{reserved} units are reserved, so fewer cannot be on hand; cancel some holds first")]
+    MoreReserved { variant: Option<VariantId>, reserved: i64 },
     #[error("the limit is {limit} per buyer, and this buyer has {held}")]
     LimitReached { limit: Quantity, held: i64 },
     #[error("this buyer has given back {0} orders of this item, and can order more only through the shop")]

@@ -18,7 +18,7 @@ pub mod moves;
 pub mod snowflake;
 
 pub use adjustment::{Adjust, Adjustment, StockChange};
-pub use command::{Action, Caller, Change, Command, Outcome, Purchase, RefundPart, Refusal, VariantEdit};
+pub use command::{Action, Caller, Change, Command, Outcome, Purchase, RefundPart, RefundScope, Refusal, VariantEdit};
 pub use decide::{Batch, Decision, Snapshot, StandingChange, VariantChange, Verdict, decide};
 pub use item::{Counters, Item, ItemKind, ItemNumber, NewItem};
 pub use ledger::{Entry, Event, OrderEvent};

@@ -1,5 +1,6 @@
 //! An order and the states it passes through.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
@@ -133,9 +134,13 @@ impl Order {
         self.refunds.iter().map(|refund| refund.quantity.get()).sum()
     }
 
-    pub fn refunded_of(&self, line: &Line) -> i64 {
-        let refunded = self.refunds.iter().flat_map(|refund| &refund.lines);
-        refunded.filter(|units| units.variant == line.variant).map(|units| units.quantity.get()).sum()
+    /// Each line, with how many of its units are refunded.
+    pub fn lines_and_refunded(&self) -> impl Iterator<Item = (&Line, i64)> {
+        let mut refunded = BTreeMap::<&VariantId, i64>::new();
+        for units in self.refunds.iter().flat_map(|refund| &refund.lines) {
+            *refunded.entry(&units.variant).or_default() += units.quantity.get();
+        }
+        self.lines.iter().map(move |line| (line, refunded.get(&line.variant).copied().unwrap_or(0)))
     }
 
     /// What counts against its buyer's limit.
@@ -148,9 +153,9 @@ impl Order {
         self.effect_of_units(self.units_held())
     }
 
-    /// The same for the counters of one line's variant.
-    pub fn effect_of(&self, line: &Line) -> Counters {
-        self.effect_of_units(line.quantity.get() - self.refunded_of(line))
+    /// The same for the counters of each line's variant.
+    pub fn effects_of_lines(&self) -> impl Iterator<Item = Counters> {
+        self.lines_and_refunded().map(|(line, refunded)| self.effect_of_units(line.quantity.get() - refunded))
     }
 
     fn effect_of_units(&self, units: i64) -> Counters {

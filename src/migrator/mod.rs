@@ -27,6 +27,8 @@ use crate::store::{AuditError, StoreError};
 pub enum MoveError {
     #[error("there is no such item")]
     NoSuchItem,
+    #[error("the store `{0}` has the row of a deleted item with this id; the runbook says how to remove it")]
+    Leftover(StoreName),
     #[error(transparent)]
     NoSuchStore(#[from] Invalid),
     #[error("it is being moved to `{0}`; finish that move, or revoke it with `hotspot-migrator abort`")]

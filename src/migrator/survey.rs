@@ -41,16 +41,18 @@ impl Survey {
             return Err(failure);
         }
         let is_deleted = self.rows.iter().any(|row| row.placement.role == Role::Deleted);
-        if self.number().is_none() || is_deleted {
+        if self.rows.is_empty() || is_deleted {
             return Err(MoveError::NoSuchItem);
+        }
+        // `normal` comes first, and its row is the living item's.
+        if let Some(other) = self.found.iter().find(|row| Some(row.snapshot.item.number) != self.number()) {
+            return Err(MoveError::Leftover(other.store.name().clone()));
         }
         Ok(self)
     }
 
-    /// `None` unless the rows are all of one item. An id can be deleted and used again during a survey.
     pub fn number(&self) -> Option<ItemNumber> {
-        let number = self.found.first()?.snapshot.item.number;
-        self.found.iter().all(|row| row.snapshot.item.number == number).then_some(number)
+        self.found.first().map(|row| row.snapshot.item.number)
     }
 
     pub fn store(&self, name: &StoreName) -> &Arc<Store> {

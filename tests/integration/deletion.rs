@@ -2,11 +2,12 @@
 
 use hotrow::domain::moves::Goal;
 use hotrow::migrator::{MoveError, Mover};
+use hotrow::store::delete_item;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use crate::support::{
-    API_KEY, Cut, Engine, Proxy, Shop, assert_covers, eventually, on_every_engine, public_item, tally,
+    API_KEY, Cut, Engine, Proxy, Shop, assert_covers, assert_mentions, eventually, on_every_engine, public_item, tally,
 };
 
 on_every_engine!(
@@ -136,6 +137,7 @@ async fn another_instance_finishes_what_a_dead_one_began() {
         }
         drop(dying);
         shop.audit().await;
+        shop.migrator(&["verify"]).await.exits(0);
 
         shop.configure("");
         let api = shop.start().await;
@@ -147,4 +149,44 @@ async fn another_instance_finishes_what_a_dead_one_began() {
         api.delete("a").await.expect("204");
         assert_empty(&shop).await;
     }
+}
+
+#[tokio::test]
+async fn a_store_that_missed_a_deletion_does_not_stop_the_next_item() {
+    let (shop, api) = Shop::open(Engine::Postgres).await;
+    api.create(json!({"id": "a", "stock": 5, "store": "hot"})).await;
+    shop.migrator(&["move", "a", "--to", "normal"]).await.exits(0);
+    std::fs::write(shop.config_path(), format!("[stores.normal]\nurl = '{}'", shop.normal.url)).unwrap();
+    assert_eq!(delete_item(&*shop.stores().await, &"a".parse().unwrap(), false).await, Ok(Ok(())));
+    shop.configure("");
+
+    api.buy("a", "ann").await.expect("not_found");
+    api.create(json!({"id": "a", "stock": 5})).await;
+    api.buy("a", "ann").await.expect("201");
+    assert_mentions(&shop.migrator(&["verify"]).await.exits(1).stdout, &["`hot` has the row of a deleted item"]);
+    shop.hot.run("UPDATE hotrow_items SET placement = 'deleted', peer = 'hot'").await;
+    eventually("it is removed", async || shop.hot.number("SELECT count(*) FROM hotrow_items").await == 0).await;
+    shop.migrator(&["move", "a", "--to", "hot"]).await.exits(0);
+    assert_eq!(api.counts("a").await, [4, 0, 1]);
+}
+
+#[tokio::test]
+async fn followers_keep_no_events_of_a_deleted_item_for_others() {
+    let (shop, api) = Shop::open(Engine::Sqlite).await;
+    let other = shop.start().await;
+    api.create(json!({"id": "a", "stock": 5})).await;
+    api.buy("a", "ann").await.expect("201");
+    let end = api.get("/v1/items/a/events").await["next"].as_str().unwrap().to_owned();
+    let waiting = format!("/v1/items/a/events?after={end}&wait=2");
+    let meanwhile = async {
+        for wait in [0, 0, 1] {
+            assert_eq!(api.get(&format!("/v1/items/a/events?limit=1&wait={wait}")).await["data"][0]["buyer"], "ann");
+        }
+        other.delete("a").await.expect("204");
+        api.get("/v1/items/a/events?limit=1&wait=1").await.expect("not_found");
+        other.create(json!({"id": "a", "stock": 5})).await;
+        other.buy("a", "bob").await.expect("201");
+        assert_eq!(api.get("/v1/items/a/events?limit=1&wait=1").await["data"][0]["buyer"], "bob");
+    };
+    tokio::join!(api.get(&waiting), meanwhile);
 }

@@ -23,6 +23,7 @@ async fn a_partial_refund_restocks_only_its_units_and_only_once(engine: Engine) 
         assert_eq!(api.counts("gig").await, [7, 0, 3]);
     }
     api.refund("gig", &id, "r1", json!({"quantity": 2})).await.expect("key_reused");
+    api.refund("gig", &id, "r1", json!({})).await.expect("key_reused");
     api.refund("gig", &id, "r2", json!({"quantity": 4})).await.expect("too_many_refunded");
     api.refund("gig", &id, "r2", json!({"quantity": null})).await.expect("invalid_request");
     api.post(&format!("/v1/items/gig/orders/{id}/refund"), json!({"quantity": 1})).await.expect("invalid_request");

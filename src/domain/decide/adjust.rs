@@ -29,6 +29,9 @@ impl Decider<'_> {
                 return Err(Refusal::StockChanged { available, expected });
             }
             StockChange::To { set, .. } => set.get() - available,
+            StockChange::OnHand(on_hand) if on_hand.get() < counters.reserved => {
+                return Err(Refusal::MoreReserved { variant: adjust.variant.clone(), reserved: counters.reserved });
+            }
             StockChange::OnHand(on_hand) => on_hand.get() - available - counters.reserved,
         };
         if available + delta < 0 {

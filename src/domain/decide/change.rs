@@ -14,8 +14,8 @@ impl<'a> Decider<'a> {
         if self.changed.contains(&before.id) {
             return Ok(Verdict::Deferred);
         }
-        if let Action::Refund { part, restock } = &change.action {
-            return self.refund(before, part.as_deref(), *restock);
+        if let Action::Refund { scope, restock } = &change.action {
+            return self.refund(before, scope, *restock);
         }
         let Some(event) = event_for(before, &change.action, self.snapshot.now)? else {
             return Ok(Verdict::Replayed(Outcome::Order(before.clone())));
@@ -44,10 +44,11 @@ impl<'a> Decider<'a> {
         self.changed.insert(after.id);
         self.buyers.change_order(before, &after);
         self.batch.delta = self.batch.delta + after.effect() - before.effect();
-        for line in &after.lines {
+        let effects = before.effects_of_lines().zip(after.effects_of_lines());
+        for (line, (old, new)) in before.lines.iter().zip(effects) {
             let variant =
                 self.snapshot.item.variant(&line.variant).expect("READ checks that each line has its variant");
-            self.shift_variant(variant, after.effect_of(line) - before.effect_of(line));
+            self.shift_variant(variant, new - old);
         }
         let after = Arc::new(after);
         self.batch.changed.push(after.clone());

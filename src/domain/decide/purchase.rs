@@ -69,8 +69,8 @@ impl<'a> Decider<'a> {
             refunds: vec![],
         });
         self.batch.delta = self.batch.delta + order.effect();
-        for ((variant, _), line) in wanted.iter().zip(&order.lines) {
-            self.shift_variant(variant, order.effect_of(line));
+        for ((variant, _), effect) in wanted.iter().zip(order.effects_of_lines()) {
+            self.shift_variant(variant, effect);
         }
         Event::append(&mut self.batch.events, event, order.id);
         self.batch.placed.push(order.clone());

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::{Decider, Verdict};
 use crate::domain::{
-    Counters, Event, InvalidField, ItemKind, Order, OrderEvent, Outcome, Refund, RefundPart, Refusal, Status,
-    VariantUnits,
+    Counters, Event, InvalidField, ItemKind, Key, Order, OrderEvent, Outcome, Refund, RefundPart, RefundScope, Refusal,
+    Status, VariantUnits,
 };
 
 /// An order's row must stay small. What is left after these can still be refunded at once.
@@ -19,15 +19,16 @@ impl<'a> Decider<'a> {
     pub(super) fn refund(
         &mut self,
         before: &'a Arc<Order>,
-        part: Option<&RefundPart>,
+        scope: &RefundScope,
         restock: bool,
     ) -> Result<Verdict, Refusal> {
         if !matches!(before.status, Status::Confirmed | Status::Refunded) {
             return Err(Refusal::OrderIs(before.status));
         }
-        let refund = match part {
-            Some(part) => refund_of_part(before, part, restock)?,
-            None => refund_of_the_rest(before, restock)?,
+        let refund = match scope {
+            RefundScope::Part(part) => refund_of_part(before, part, restock)?,
+            RefundScope::Rest(Some(key)) if refund_with(key, before).is_some() => return Err(Refusal::KeyReused),
+            RefundScope::Rest(_) => refund_of_the_rest(before, restock)?,
         };
         let Some(refund) = refund else { return Ok(Verdict::Replayed(Outcome::Order(before.clone()))) };
         if self.batch.adjustments.len() >= WRITE_OFFS_PER_BATCH {
@@ -69,6 +70,10 @@ impl<'a> Decider<'a> {
     }
 }
 
+fn refund_with<'a>(key: &Key, order: &'a Order) -> Option<&'a Refund> {
+    order.refunds.iter().find(|refund| refund.key.as_ref() == Some(key))
+}
+
 /// `None` if it has been made already.
 fn refund_of_the_rest(order: &Order, restock: bool) -> Result<Option<Refund>, Refusal> {
     let Ok(quantity) = order.units_held().try_into() else {
@@ -76,8 +81,8 @@ fn refund_of_the_rest(order: &Order, restock: bool) -> Result<Option<Refund>, Re
         return if was_restocked == restock { Ok(None) } else { Err(Refusal::OrderIs(Status::Refunded)) };
     };
     let mut lines = vec![];
-    for line in &order.lines {
-        if let Ok(quantity) = (line.quantity.get() - order.refunded_of(line)).try_into() {
+    for (line, refunded) in order.lines_and_refunded() {
+        if let Ok(quantity) = (line.quantity.get() - refunded).try_into() {
             lines.push(VariantUnits { variant: line.variant.clone(), quantity });
         }
     }
@@ -91,15 +96,17 @@ fn refund_of_part(order: &Order, part: &RefundPart, restock: bool) -> Result<Opt
         ([], [only]) => vec![VariantUnits { variant: only.variant.clone(), quantity: *quantity }],
         _ => part.lines.clone(),
     };
-    if let Some(earlier) = order.refunds.iter().find(|earlier| earlier.key.as_ref() == Some(key)) {
+    if let Some(earlier) = refund_with(key, order) {
         let has_same_units = earlier.quantity == *quantity && VariantUnits::are_the_same(&earlier.lines, &lines);
         return if has_same_units && earlier.restock == restock { Ok(None) } else { Err(Refusal::KeyReused) };
     }
 
+    let ordered: Vec<_> = order.lines_and_refunded().collect();
     for units in &lines {
         let not_ordered = || InvalidField::new("lines", format!("the order has no {:?}", units.variant.as_str()));
-        let line = order.lines.iter().find(|line| line.variant == units.variant).ok_or_else(not_ordered)?;
-        let left = line.quantity.get() - order.refunded_of(line);
+        let (line, refunded) =
+            ordered.iter().find(|(line, _)| line.variant == units.variant).ok_or_else(not_ordered)?;
+        let left = line.quantity.get() - refunded;
         if units.quantity.get() > left {
             return Err(Refusal::TooManyRefunded { left });
         }

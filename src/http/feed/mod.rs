@@ -21,8 +21,8 @@ use tokio::time::{Instant, sleep_until, timeout};
 pub use cursor::Cursor;
 pub use events::EventView;
 
-use crate::domain::ItemId;
-use crate::store::{Result, StoreError, Stores, Wanted};
+use crate::domain::{ItemId, ItemNumber};
+use crate::store::{Owned, Result, StoreError, Stores, Wanted};
 use segment::Segment;
 
 /// Another instance may write the next event, so the only way to learn of it is to look.
@@ -87,11 +87,18 @@ struct FeedState {
     /// By their last cursors.
     segments: BTreeMap<Cursor, Segment>,
     end: Option<FeedEnd>,
-    /// The item's version, and when its read began.
-    version: Option<(i64, Instant)>,
+    seen: Option<SeenItem>,
     /// A read that failed, and when. Those who waited for it share that too.
     failure: Option<(StoreError, Instant)>,
     booked_until: Instant,
+}
+
+#[derive(Clone, Copy)]
+struct SeenItem {
+    number: ItemNumber,
+    version: i64,
+    /// When the read began.
+    read_at: Instant,
 }
 
 /// No event followed `cursor` when the item was at `version`.
@@ -116,7 +123,7 @@ impl Feed {
         let state = FeedState {
             segments: BTreeMap::new(),
             end: None,
-            version: None,
+            seen: None,
             failure: None,
             booked_until: Instant::now() - BURST,
         };
@@ -132,9 +139,14 @@ impl Feed {
         limit: usize,
         complete_as_of: Instant,
     ) -> Result<Option<FeedPage>> {
+        // Without a cursor, nothing says which item of this id a client means, so it gets the present one.
+        let exists_as_of = if after == Cursor::default() { Instant::now() } else { complete_as_of };
         let mut state = self.take_turn().await?;
         if state.booked_until > Instant::now() {
             sleep_until(state.booked_until).await;
+        }
+        if state.seen.is_some() {
+            self.look_at_item(&mut state, stores, exists_as_of).await?;
         }
 
         let mut json = br#"{"data":["#.to_vec();
@@ -156,7 +168,9 @@ impl Feed {
             let read_at = Instant::now();
             let read = stores.page(&self.item, |store, item| events::read(store, item, next, wanted)).await;
             state.book(PRICE_OF_A_READ);
-            let Some((owned, events)) = state.note(read)? else { return Ok(None) };
+            let read = state.note(read)?;
+            state.note_item(read.as_ref().map(|(owned, _)| owned), read_at);
+            let Some((owned, events)) = read else { return Ok(None) };
             let version = owned.snapshot.item.version;
             let Some(events) = events else { return Ok(Some(FeedPage::LostCursor { version })) };
             let last = events.last().map_or(next, |event| event.id);
@@ -177,12 +191,18 @@ impl Feed {
     /// The item's version up to [`POLL_EVERY`] ago, and when that was. `None` if there is no such item.
     pub async fn version(&self, stores: &Stores) -> Result<Option<(i64, Instant)>> {
         let mut state = self.take_turn().await?;
-        if state.version.is_none_or(|(_, read_at)| read_at.elapsed() >= POLL_EVERY) {
+        self.look_at_item(&mut state, stores, Instant::now() - POLL_EVERY).await?;
+        Ok(state.seen.map(|seen| (seen.version, seen.read_at)))
+    }
+
+    /// Reads the item, unless that has been done since `as_of`.
+    async fn look_at_item(&self, state: &mut FeedState, stores: &Stores, as_of: Instant) -> Result<()> {
+        if state.seen.is_none_or(|seen| seen.read_at <= as_of) {
             let read_at = Instant::now();
-            let owned = stores.read(&self.item, &Wanted::item()).await;
-            state.version = state.note(owned)?.map(|owned| (owned.snapshot.item.version, read_at));
+            let owned = state.note(stores.read(&self.item, &Wanted::item()).await)?;
+            state.note_item(owned.as_ref(), read_at);
         }
-        Ok(state.version)
+        Ok(())
     }
 
     async fn take_turn(&self) -> Result<MutexGuard<'_, FeedState>> {
@@ -203,6 +223,16 @@ impl FeedState {
     fn events_after(&self, cursor: Cursor, limit: usize) -> Option<(&Segment, Range<usize>)> {
         let mut later = self.segments.range((Excluded(cursor), Unbounded)).map(|(_, segment)| segment);
         later.find_map(|segment| Some((segment, segment.events_after(cursor, limit)?)))
+    }
+
+    /// Forgets the events of an item that has been deleted.
+    fn note_item(&mut self, owned: Option<&Owned>, read_at: Instant) {
+        let item = owned.map(|owned| &owned.snapshot.item);
+        if item.map(|item| item.number) != self.seen.map(|seen| seen.number) {
+            self.segments.clear();
+            self.end = None;
+        }
+        self.seen = item.map(|item| SeenItem { number: item.number, version: item.version, read_at });
     }
 
     fn note<T>(&mut self, read: Result<T>) -> Result<T> {

@@ -92,6 +92,6 @@ async fn await_write(
 }
 
 fn lost_cursor(version: i64) -> Problem {
-    let cause = "the store may have been restored from a backup, so reconcile and read from the start";
+    let cause = "the item may have been created anew, or its store restored from a backup, so reconcile and read from the start";
     Problem::invalid("after", format_args!("is beyond the ledger's end (version {version}), or not in it; {cause}"))
 }

@@ -5,7 +5,9 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::table::Verb;
-use crate::domain::{Action, Buyer, Change, Command, ItemId, Key, Note, OrderId, Quantity, RefundPart, Timestamp};
+use crate::domain::{
+    Action, Buyer, Change, Command, ItemId, Key, Note, OrderId, Quantity, RefundPart, RefundScope, Timestamp,
+};
 use crate::http::wire::order::{LineBody, OrderView, units};
 use crate::http::wire::{input, output};
 use crate::http::{Api, ApiRequest, Result};
@@ -95,12 +97,14 @@ fn cancel(body: &[u8]) -> Result<Action> {
     responses((status = 200, description = "The order", body = OrderView)))]
 fn refund(body: &[u8], headers: &HeaderMap) -> Result<Action> {
     let NewRefund { quantity, lines, restock } = input::json(body)?;
-    let mut part = None;
-    if quantity.is_some() || lines.is_some() {
+    let key = input::idempotency_key(headers);
+    let scope = if quantity.is_some() || lines.is_some() {
         let (lines, quantity) = units(None, quantity, lines)?;
-        part = Some(Box::new(RefundPart { key: input::idempotency_key(headers)?, quantity, lines }));
-    }
-    Ok(Action::Refund { part, restock: restock.unwrap_or(true) })
+        RefundScope::Part(Box::new(RefundPart { key: key?, quantity, lines }))
+    } else {
+        RefundScope::Rest(key.ok())
+    };
+    Ok(Action::Refund { scope, restock: restock.unwrap_or(true) })
 }
 
 /// Extend a hold

@@ -77,11 +77,11 @@ pub struct OrderView<'a> {
 
 impl<'a> OrderView<'a> {
     pub fn new(item: &'a ItemId, order: &'a Order) -> Self {
-        let line = |line: &'a Line| LineView {
+        let line = |(line, refunded): (&'a Line, i64)| LineView {
             variant: &line.variant,
             quantity: line.quantity,
             unit_price: line.unit_price,
-            refunded: order.refunded_of(line),
+            refunded,
         };
         Self {
             id: order.id,
@@ -89,7 +89,7 @@ impl<'a> OrderView<'a> {
             buyer: &order.buyer,
             quantity: order.quantity,
             refunded: order.refunded(),
-            lines: order.lines.iter().map(line).collect(),
+            lines: order.lines_and_refunded().map(line).collect(),
             unit_price: order.common_price(),
             currency: order.currency.as_ref(),
             reference: order.reference(),

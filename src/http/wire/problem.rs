@@ -158,7 +158,9 @@ impl From<Refusal> for Problem {
             Refusal::NoSuchItem | Refusal::NoSuchOrder | Refusal::NoSuchVariant => Code::NotFound,
             Refusal::VariantExists => Code::VariantExists,
             Refusal::SoldOut | Refusal::VariantSoldOut(_) => Code::SoldOut,
-            Refusal::InsufficientStock { .. } | Refusal::InsufficientVariantStock { .. } => Code::InsufficientStock,
+            Refusal::InsufficientStock { .. }
+            | Refusal::InsufficientVariantStock { .. }
+            | Refusal::MoreReserved { .. } => Code::InsufficientStock,
             Refusal::LimitReached { .. } | Refusal::TooManyReturned(_) => Code::LimitReached,
             Refusal::NotStarted { .. } => Code::NotStarted,
             Refusal::Ended { .. } => Code::Ended,
@@ -177,9 +179,9 @@ impl From<Refusal> for Problem {
         };
         let problem = Self::new(code, refusal.to_string());
         match refusal {
-            Refusal::VariantSoldOut(variant) | Refusal::InsufficientVariantStock { variant, .. } => {
-                Self { variant: Some(variant.into()), ..problem }
-            }
+            Refusal::VariantSoldOut(variant)
+            | Refusal::InsufficientVariantStock { variant, .. }
+            | Refusal::MoreReserved { variant: Some(variant), .. } => Self { variant: Some(variant.into()), ..problem },
             _ => problem,
         }
     }

@@ -6,8 +6,8 @@ use rand::seq::{IndexedRandom, IteratorRandom};
 
 use super::auditor::{ItemRecord, OrderRecord};
 use crate::domain::{
-    Action, Adjust, Caller, Change, Command, NewVariant, OrderId, Patch, Purchase, Quantity, RefundPart, Status,
-    StockChange, Timestamp, VariantEdit, VariantUnits,
+    Action, Adjust, Caller, Change, Command, NewVariant, OrderId, Patch, Purchase, Quantity, RefundPart, RefundScope,
+    Status, StockChange, Timestamp, VariantEdit, VariantUnits,
 };
 
 const REGULAR_BUYERS: u32 = 6;
@@ -58,8 +58,13 @@ impl CommandSource {
         let order = latest.choose(&mut self.random)?;
         let (lines, quantity) = self.units_among(order.lines.keys());
         let key = self.random.random_range(0..3).to_string().parse().unwrap();
-        let part = self.random.random_ratio(7, 8).then(|| Box::new(RefundPart { key, quantity, lines }));
-        let action = Action::Refund { part, restock: self.random.random_ratio(2, 3) };
+        let is_partial = self.random.random_ratio(7, 8);
+        let scope = if is_partial {
+            RefundScope::Part(Box::new(RefundPart { key, quantity, lines }))
+        } else {
+            RefundScope::Rest(None)
+        };
+        let action = Action::Refund { scope, restock: self.random.random_ratio(2, 3) };
         Some(Command::Change(Change { order: OrderId(order.id), action, by: None }))
     }
 
@@ -95,7 +100,7 @@ impl CommandSource {
         let action = match self.random.random_range(0..10) {
             0..2 => Action::Confirm { reference: None },
             2..4 => Action::Cancel,
-            4..5 => Action::Refund { part: None, restock: true },
+            4..5 => Action::Refund { scope: RefundScope::Rest(None), restock: true },
             5..7 => Action::Extend { expires_at: self.time_around(now, -200..1200) },
             _ => Action::Expire,
         };

@@ -6,7 +6,7 @@ use super::history::SentRequest;
 use super::run;
 use super::scenario::WITH_VARIANTS;
 use super::variety::{SAMPLE_RUNS, describe};
-use crate::domain::{Action, Caller, Command, Invalid, Refusal, Status, StockChange, Timestamp};
+use crate::domain::{Action, Caller, Command, Invalid, RefundScope, Refusal, Status, StockChange, Timestamp};
 use crate::queue::Failure;
 
 fn trigger(event: &str, action: &str) -> String {
@@ -151,7 +151,9 @@ fn the_auditor_notices_a_false_success() {
     assert_all_noticed(&[
         ("purchase: new", |request, _| call_as_buyer(request)),
         ("cancel: new", |request, _| call_as_buyer(request)),
-        ("cancel: new", |request, _| ask_instead(request, Action::Refund { part: None, restock: true })),
+        ("cancel: new", |request, _| {
+            ask_instead(request, Action::Refund { scope: RefundScope::Rest(None), restock: true })
+        }),
         ("extend: new", |request, _| ask_instead(request, Action::Extend { expires_at: Timestamp(i64::MAX) })),
         ("extend: replayed", |request, _| {
             // Long after its deadline, an expiry leaves the hold reserved.

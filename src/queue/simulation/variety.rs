@@ -8,7 +8,7 @@ use super::checks::overtakings;
 use super::history::{RunHistory, SentRequest};
 use super::run;
 use super::scenario::{ITEMS, ONE_BUSY_INSTANCE, WITH_VARIANTS};
-use crate::domain::{Action, Caller, Command, Refusal, StockChange};
+use crate::domain::{Action, Caller, Command, RefundScope, Refusal, StockChange};
 use crate::queue::Failure;
 
 /// Every theme at both widths, and then some with variants.
@@ -25,7 +25,7 @@ pub fn describe(request: &SentRequest) -> String {
             Action::Confirm { .. } => "confirm",
             Action::Cancel if change.by.is_some() => "buyer's cancel",
             Action::Cancel => "cancel",
-            Action::Refund { part: Some(_), .. } => "partial refund",
+            Action::Refund { scope: RefundScope::Part(_), .. } => "partial refund",
             Action::Refund { .. } => "refund",
             Action::Extend { .. } => "extend",
             Action::Expire => "expire",
@@ -66,7 +66,7 @@ fn requests_end_in_every_way() {
         ("purchase", &["SoldOut", "InsufficientStock", "LimitReached", "NotStarted", "Ended"]),
         ("purchase", &["VariantSoldOut", "InsufficientVariantStock", "Paused"]),
         ("partial refund", &["new", "replayed", "KeyReused", "TooManyRefunded"]),
-        ("count", &["new", "InsufficientVariantStock", "Invalid"]),
+        ("count", &["new", "MoreReserved", "Invalid"]),
         ("edit", &["new", "VariantExists", "NoSuchVariant", "Invalid"]),
         ("buyer's purchase", &["new", "replayed", "NoSuchItem", "ChallengeRequired", "LimitReached"]),
         ("poll", &["replayed", "SoldOut", "Ended", "unanswered"]),

@@ -7,7 +7,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
 use super::{NORMAL, Owned};
-use crate::domain::{ItemId, ItemNumber, Role};
+use crate::domain::{Item, ItemId, ItemNumber, Role};
 use crate::store::{Store, StoreError, Wanted};
 
 /// How long a search that has its answer waits for a healthy store to contradict it.
@@ -69,16 +69,23 @@ impl Search {
     /// restored from an old backup.
     pub fn take_clear_owner(&mut self) -> Option<Owned> {
         let [owner] = &self.owners[..] else { return None };
-        let epoch = |row: &Owned| row.snapshot.item.placement.epoch;
-        let is_deleted = self.deleted == Some(owner.snapshot.item.number);
-        if is_deleted || self.others.iter().any(|other| epoch(other) > epoch(owner)) {
+        let owner = &owner.snapshot.item;
+        let contradicts = |Owned { store, snapshot }: &Owned| {
+            if snapshot.item.number == owner.number {
+                return snapshot.item.placement.epoch > owner.placement.epoch;
+            }
+            // One of the two is left from a deleted item, in a store that missed the deletion. `normal` misses none.
+            store.name.as_str() == NORMAL
+        };
+        if self.deleted == Some(owner.number) || self.others.iter().any(contradicts) {
             return None;
         }
         self.owners.pop()
     }
 
     pub fn proves_no_such_item(&self) -> bool {
-        let are_leftovers = self.others.iter().all(|row| Some(row.snapshot.item.number) == self.deleted);
+        let is_leftover = |item: &Item| Some(item.number) == self.deleted || item.placement.peer.is_none();
+        let are_leftovers = self.others.iter().all(|row| is_leftover(&row.snapshot.item));
         let is_gone = self.normal_lacks_it || self.deleted.is_some();
         is_gone && self.owners.is_empty() && are_leftovers
     }

@@ -8,7 +8,7 @@ mod variants;
 use super::*;
 use crate::domain::{
     Action, Adjust, Caller, Change, Invalid, NewItem, NewVariant, Patch, Placement, Purchase, Quantity, RefundPart,
-    Role, Rules, Status, StockChange, VariantEdit, VariantUnits,
+    RefundScope, Role, Rules, Status, StockChange, VariantEdit, VariantUnits,
 };
 
 fn number<T: TryFrom<i64, Error = Invalid>>(text: &str) -> T {
@@ -82,11 +82,13 @@ fn command(text: &str) -> Command {
         ["confirm", id] => change(id, Action::Confirm { reference: None }, None),
         ["cancel", id] => change(id, Action::Cancel, None),
         ["cancel", id, "as", buyer] => change(id, Action::Cancel, Some(buyer)),
-        [verb @ ("refund" | "scrap"), id] => change(id, Action::Refund { part: None, restock: verb == "refund" }, None),
+        [verb @ ("refund" | "scrap"), id] => {
+            change(id, Action::Refund { scope: RefundScope::Rest(None), restock: verb == "refund" }, None)
+        }
         [verb @ ("refund" | "scrap"), id, key, part] => {
             let (lines, quantity) = units(part);
-            let part = Some(Box::new(RefundPart { key: key.parse().unwrap(), quantity, lines }));
-            change(id, Action::Refund { part, restock: verb == "refund" }, None)
+            let scope = RefundScope::Part(Box::new(RefundPart { key: key.parse().unwrap(), quantity, lines }));
+            change(id, Action::Refund { scope, restock: verb == "refund" }, None)
         }
         ["count", key, on_hand] => adjust(key, StockChange::OnHand(number(on_hand))),
         ["variant", new] => Command::EditVariant(Box::new(VariantEdit::Add(new_variant(new)))),

@@ -223,7 +223,7 @@ fn a_count_on_hand_includes_the_reserved_units() {
         "
         buy ann k 3 => reserved 1
         commit 6 3 0
-        count a 2 => InsufficientStock
+        count a 2 => MoreReserved
         count a 4 => done
         commit 1 3 0
         confirm 1 => confirmed 1

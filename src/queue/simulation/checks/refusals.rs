@@ -1,6 +1,8 @@
 //! Whether a refusal, with the figures that it gives, was true of a committed state.
 
-use crate::domain::{Action, Adjust, Caller, Change, Command, Purchase, Refusal, Status, StockChange, VariantEdit};
+use crate::domain::{
+    Action, Adjust, Caller, Change, Command, Purchase, RefundScope, Refusal, Status, StockChange, VariantEdit,
+};
 use crate::queue::simulation::auditor::{ItemRecord, OrderRecord, lines_of};
 use crate::queue::simulation::history::Period;
 
@@ -87,8 +89,8 @@ fn forbids(status: Status, action: &Action) -> bool {
 }
 
 fn of_a_refund(action: &Action, refusal: &Refusal, order: &OrderRecord) -> bool {
-    let Action::Refund { part, restock } = action else { return false };
-    let Some(part) = part else {
+    let Action::Refund { scope, restock } = action else { return false };
+    let RefundScope::Part(part) = scope else {
         let ended_otherwise =
             order.status == Status::Refunded && order.refunds.last().is_some_and(|last| last.restock != *restock);
         return *refusal == Refusal::OrderIs(Status::Refunded) && ended_otherwise;
@@ -114,7 +116,9 @@ fn of_an_adjustment(adjust: &Adjust, refusal: &Refusal, item: &ItemRecord) -> bo
     };
     match adjust.change {
         StockChange::By(delta) => *refusal == too_few && available + delta.get() < 0,
-        StockChange::OnHand(on_hand) => *refusal == too_few && on_hand.get() < reserved,
+        StockChange::OnHand(on_hand) => {
+            *refusal == Refusal::MoreReserved { variant: adjust.variant.clone(), reserved } && on_hand.get() < reserved
+        }
         StockChange::To { expected, .. } => {
             *refusal == Refusal::StockChanged { available, expected } && available != expected.get()
         }

@@ -1,6 +1,6 @@
 //! The documented rules that several checks need, in terms of the auditor's records.
 
-use crate::domain::{Action, Adjust, Caller, Change, Patch, Purchase, StockChange, VariantEdit};
+use crate::domain::{Action, Adjust, Caller, Change, Patch, Purchase, RefundScope, StockChange, VariantEdit};
 use crate::queue::simulation::auditor::{
     AdjustmentRecord, ItemRecord, OrderRecord, RefundRecord, RuleRecord, lines_of,
 };
@@ -64,13 +64,13 @@ impl AdjustmentRecord {
 
 impl RefundRecord {
     pub(super) fn is_asked_by(&self, action: &Action) -> bool {
-        let Action::Refund { part, restock } = action else { return false };
-        let has_its_units = match part {
-            Some(part) => {
+        let Action::Refund { scope, restock } = action else { return false };
+        let has_its_units = match scope {
+            RefundScope::Part(part) => {
                 let key = Some(part.key.to_string());
                 self.key == key && self.quantity == part.quantity.get() && self.lines == lines_of(&part.lines)
             }
-            None => self.key.is_none(),
+            RefundScope::Rest(_) => self.key.is_none(),
         };
         has_its_units && self.restock == *restock
     }

@@ -1,6 +1,6 @@
 //! Whether a success was true of a committed state: what the client was shown is stored, and is what it asked for.
 
-use crate::domain::{Action, Change, Command, Order, Outcome, Purchase, Refund, Rules, Status};
+use crate::domain::{Action, Change, Command, Order, Outcome, Purchase, Refund, RefundScope, Rules, Status};
 use crate::queue::simulation::auditor::{OrderRecord, RefundRecord, RuleRecord, lines_of};
 use crate::queue::simulation::history::Period;
 
@@ -38,7 +38,9 @@ fn fulfils_change(order: &OrderRecord, change: &Change, period: &Period) -> bool
     let is_done = match change.action {
         Action::Confirm { .. } => order.status == Status::Confirmed,
         Action::Cancel => order.status == Status::Cancelled,
-        Action::Refund { part: Some(_), .. } => order.refunds.iter().any(|refund| refund.is_asked_by(&change.action)),
+        Action::Refund { scope: RefundScope::Part(_), .. } => {
+            order.refunds.iter().any(|refund| refund.is_asked_by(&change.action))
+        }
         Action::Refund { restock, .. } => {
             order.status == Status::Refunded && order.refunds.last().is_some_and(|last| last.restock == restock)
         }
