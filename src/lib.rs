@@ -2,7 +2,7 @@
 //!
 //! Imports run one way, down this list:
 //!
-//! - [`service`] and [`config`] put an instance together. [`catalogue`] imports and exports items.
+//! - [`service`] and [`config`] put an instance together. [`catalogue`] imports items, and exports items and orders.
 //! - [`http`] turns requests into commands, and answers into responses.
 //! - [`instance`] leases order ids, reports, probes the stores and sweeps for due holds.
 //! - [`queue`] gives each item a lane, and takes all that waits in it through one round.

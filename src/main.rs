@@ -32,6 +32,9 @@ enum HotrowCommand {
     /// Import or export the catalogue as CSV
     #[command(subcommand)]
     Items(cli::items::ItemsCommand),
+    /// Export orders as CSV
+    #[command(subcommand)]
+    Orders(cli::orders::OrdersCommand),
     /// Apply or print the schema migrations
     #[command(subcommand)]
     Schema(cli::schema::Schema),
@@ -46,6 +49,7 @@ async fn main() -> ExitCode {
         HotrowCommand::Serve(serve) => serve.run(&config).await,
         HotrowCommand::Audit(audit) => audit.run(&config).await,
         HotrowCommand::Items(items) => items.run(&config).await,
+        HotrowCommand::Orders(orders) => orders.run(&config).await,
         HotrowCommand::Schema(schema) => schema.run(&config).await,
         HotrowCommand::Token(token) => token.run(&config),
     };

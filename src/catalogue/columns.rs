@@ -65,6 +65,17 @@ macro_rules! define_columns {
                 read: |cell, row| cells::text(cell).map(|store| row.store = store),
                 write: |owned| guarded(owned.store.name()),
             },
+            // Only orders change these two, so an import passes over them.
+            SheetColumn {
+                name: "reserved",
+                read: |_, _| Ok(()),
+                write: |owned| guarded(&owned.snapshot.item.counters.reserved),
+            },
+            SheetColumn {
+                name: "sold",
+                read: |_, _| Ok(()),
+                write: |owned| guarded(&owned.snapshot.item.counters.sold),
+            },
         ];
     };
 }

@@ -14,8 +14,7 @@ pub struct Exported {
 
 /// `stock` is what is available now.
 pub async fn export(stores: &Stores, output: impl Write) -> std::io::Result<Exported> {
-    // Quoted throughout, so that no text starts a new cell in a spreadsheet that splits at semicolons.
-    let mut writer = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(output);
+    let mut writer = writer_for(output);
     writer.write_record(columns::names()).map_err(into_io)?;
     let mut after = None;
     let mut exported = Exported::default();
@@ -34,7 +33,12 @@ pub async fn export(stores: &Stores, output: impl Write) -> std::io::Result<Expo
     }
 }
 
-fn into_io(error: csv::Error) -> std::io::Error {
+/// It quotes every text, so that none starts a new cell in a spreadsheet that splits at semicolons.
+pub(super) fn writer_for<Output: Write>(output: Output) -> csv::Writer<Output> {
+    csv::WriterBuilder::new().has_headers(false).quote_style(csv::QuoteStyle::NonNumeric).from_writer(output)
+}
+
+pub(super) fn into_io(error: csv::Error) -> std::io::Error {
     match error.into_kind() {
         csv::ErrorKind::Io(error) => error,
         other => unreachable!("rows of equal length fail only on output: {other:?}"),

@@ -3,6 +3,7 @@
 pub mod audit;
 mod demo;
 pub mod items;
+pub mod orders;
 pub mod schema;
 pub mod serve;
 pub mod token;

@@ -7,7 +7,7 @@ use anyhow::ensure;
 use hotrow::config::ConfigOption;
 use hotrow::domain::StoreName;
 use hotrow::metrics::Metrics;
-use hotrow::store::{Dialect, Migrate, SCHEMA_VERSION, Stores, migration_script};
+use hotrow::store::{Dialect, Migrate, NORMAL, SCHEMA_VERSION, Stores, migration_script};
 use hotrow::terminal::print;
 
 #[derive(clap::Subcommand)]
@@ -16,10 +16,10 @@ pub enum Schema {
     Apply,
     /// Print the migrations as SQL for psql, mysql or sqlite3, without connecting to anything
     Print {
-        /// Print for this store only
-        #[arg(long, conflicts_with = "dialect")]
+        /// Print for this store only. `normal` gets indexes that would slow a hot store down
+        #[arg(long)]
         store: Option<StoreName>,
-        /// Print for this engine, with no configuration: postgres, mysql or sqlite
+        /// Print for this engine, with no configuration: postgres, mysql or sqlite. The store is `normal` unless named
         #[arg(long)]
         dialect: Option<Dialect>,
         /// Leave out what a store at this schema version already has
@@ -40,7 +40,9 @@ impl Schema {
                     print(format_args!("{}: schema version {SCHEMA_VERSION}", store.name()))?;
                 }
             }
-            Self::Print { dialect: Some(dialect), after, .. } => print(migration_script(dialect, after)?)?,
+            Self::Print { dialect: Some(dialect), store, after } => {
+                print(migration_script(dialect, &store.unwrap_or(NORMAL.parse()?), after)?)?;
+            }
             Self::Print { store: only, after, .. } => {
                 ensure!(option.config.is_some(), "pass --dialect postgres, mysql or sqlite, or --config FILE");
                 let mut stores = option.load()?.stores;
@@ -50,7 +52,7 @@ impl Schema {
                     let dialect = store.dialect()?;
                     print(format_args!(
                         "-- For the store `{name}` ({dialect}).\n\n{}",
-                        migration_script(dialect, after)?
+                        migration_script(dialect, &name, after)?
                     ))?;
                 }
             }

@@ -2,7 +2,7 @@
 //! migrator's change log.
 
 use serde::{Deserialize, Serialize};
-use strum::{IntoStaticStr, VariantArray};
+use strum::VariantArray;
 
 use super::{Counters, Delta, Key, OrderId, Quantity, Status, Timestamp, VariantId};
 
@@ -34,11 +34,12 @@ pub enum Event {
     },
     /// The limit is kept so that an audit can hold each order against the limit of its time.
     Revised { previous_limit: Option<Quantity> },
+    /// So many orders lost their buyer's name. It is no event of the feed.
+    Erased(usize),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, IntoStaticStr, VariantArray)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, VariantArray)]
 #[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case", prefix = "order.")]
 pub enum OrderEvent {
     Reserved,
     Extended,
@@ -76,7 +77,7 @@ impl Event {
         let run = match *self {
             Self::Orders(event, first, count) => Some((event, first..first.saturating_add(count.into()))),
             Self::PartlyRefunded(id, _) => Some((OrderEvent::PartlyRefunded, id..id.saturating_add(1))),
-            Self::Adjusted { .. } | Self::Revised { .. } => None,
+            Self::Adjusted { .. } | Self::Revised { .. } | Self::Erased(_) => None,
         };
         run.into_iter().flat_map(|(event, ids)| ids.map(move |id| (event, OrderId(id))))
     }
@@ -86,6 +87,7 @@ impl Event {
         match self {
             Self::Orders(_, _, count) => *count as usize,
             Self::PartlyRefunded(..) | Self::Adjusted { .. } | Self::Revised { .. } => 1,
+            Self::Erased(_) => 0,
         }
     }
 }

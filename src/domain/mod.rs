@@ -3,6 +3,7 @@
 mod adjustment;
 mod command;
 mod decide;
+mod erasure;
 mod item;
 mod ledger;
 mod order;
@@ -20,6 +21,7 @@ pub mod snowflake;
 pub use adjustment::{Adjust, Adjustment, StockChange};
 pub use command::{Action, Caller, Change, Command, Outcome, Purchase, RefundPart, RefundScope, Refusal, VariantEdit};
 pub use decide::{Batch, Decision, Snapshot, StandingChange, VariantChange, Verdict, decide};
+pub use erasure::{ErasedOrder, Erasure};
 pub use item::{Counters, Item, ItemKind, ItemNumber, NewItem};
 pub use ledger::{Entry, Event, OrderEvent};
 pub use order::{Line, Order, OrderId, Refund, Status};

@@ -1,7 +1,9 @@
 //! Moves items between stores while they sell. The protocol is [`crate::domain::moves`]; this module
-//! carries its steps out, and judges when a copy is good enough to cut over.
+//! carries its steps out, and judges when a copy is good enough to cut over. It also erases buyers, which must
+//! leave no copy behind.
 
 mod compare;
+mod erase;
 mod follow;
 mod mover;
 mod pace;
@@ -12,6 +14,7 @@ mod survey;
 mod verify;
 mod watch;
 
+pub use erase::{EraseError, erase_buyer};
 pub use mover::Mover;
 pub use preflight::{Preview, preview};
 pub use progress::{Progress, Stage, Summary};

@@ -74,6 +74,11 @@ impl MoveStatus {
         Self::all(stores).await
     }
 
+    /// Fails unless every store answers.
+    pub(super) async fn of_item(stores: &Stores, item: &ItemId) -> Result<Option<Self>> {
+        Self::read(item.clone(), &Vec::from_iter(stores.all())).await
+    }
+
     async fn read(item: ItemId, stores: &[&Arc<Store>]) -> Result<Option<Self>> {
         let wanted = Wanted::item();
         let snapshots = try_join_all(stores.iter().map(|store| store.read(&item, &wanted))).await?;

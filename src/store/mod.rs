@@ -2,7 +2,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `routing` | All of a deployment's stores: finding an item's owner, and creating and deleting items |
+//! | `routing` | All of a deployment's stores: finding an item's owner or an order's item, and creating and deleting items |
 //! | `setup` | What a store must pass before its first use |
 //! | `commit`, `query`, `moves`, `registry` | The statements, by purpose |
 //! | `coalesce` | Lets the small statements of many items share a round trip |
@@ -43,7 +43,10 @@ pub use query::{
     DueHold, DueHoldPage, DueHoldQuery, HoldPosition, HotRow, OrderFilter, OrderPage, ROWS_PER_PAGE, Wanted,
 };
 pub use registry::{Heat, IdSpan, InstanceReport, REPORT_EVERY, WorkerLease, system_time};
-pub use routing::{ItemPage, NORMAL, Owned, Stores, create_items, delete_item, finish_deletions};
+pub use routing::{
+    FoundOrder, FoundPage, ItemPage, NORMAL, OrderKey, OrderVisitor, Owned, Stores, create_items, delete_item,
+    find_order, find_orders, finish_deletions, walk_item, walk_orders,
+};
 pub use rows::declared_tables;
 pub use settings::{Durability, StoreSettings, Tls};
 pub use setup::{Migrate, NeedsHotrow, SCHEMA_VERSION, migration_script};

@@ -38,6 +38,9 @@ async fn an_export_imports_unchanged_and_a_second_import_undoes_no_sale(engine: 
     assert_eq!(copy_api.pages("/v1/items", 99).await, api.pages("/v1/items", 99).await);
 
     api.buy("007", "ann").await.expect("201");
+    let during_the_sale = export(&shop).await;
+    assert_mentions(&during_the_sale, &["\"reserved\",\"sold\"", "\"normal\",1,0\n"]);
+    assert_mentions(&import(&shop, &during_the_sale, &[]).await.exits(0).stdout, &["left 10 unchanged"]);
     assert_mentions(
         &import(&shop, &file, &[]).await.exits(0).stdout,
         &["updated 0, left 10 unchanged", "stock of 1 existing item"],
@@ -88,7 +91,7 @@ async fn a_file_means_the_same_however_a_spreadsheet_saves_it() {
         let rows: Vec<_> = export(&shop).await.lines().skip(1).map(|line| line.replace('"', "")).collect();
         assert_eq!(
             rows,
-            ["007,0,Café, hot,,0,,,,,,false,false,false,normal", "b,1200,B,,,,2,,,,false,false,false,normal"]
+            ["007,0,Café, hot,,0,,,,,,false,false,false,normal,0,0", "b,1200,B,,,,2,,,,false,false,false,normal,0,0"]
         );
     }
 }

@@ -11,7 +11,24 @@ on_engines!(postgres Postgres, mysql Mysql; [the_shipped_grants_suffice]);
 const ROLES: [&str; 3] = ["owner", "service", "migrator"];
 
 async fn the_shipped_grants_suffice(engine: Engine) {
-    run_with_least_rights(&Shop::on(engine).await, &engine.server_url()).await;
+    let shop = Shop::on(engine).await;
+    run_with_least_rights(&shop, &engine.server_url()).await;
+
+    shop.normal.run(&script(&shop.normal, "reporter")).await;
+    if engine == Engine::Mysql {
+        shop.normal
+            .run(&format!("ALTER USER {}_reporter IDENTIFIED BY 'secret' ACCOUNT UNLOCK", shop.normal.name))
+            .await;
+    }
+    let mut analyst = Session::open(&url(&shop.normal, &engine.server_url(), "reporter")).await;
+    assert_eq!(
+        analyst.number("SELECT count(*) FROM hotrow_report_orders WHERE buyer = 'regular' AND refunded = 0").await,
+        3
+    );
+    assert_eq!(analyst.number("SELECT count(*) FROM hotrow_report_items").await, 1);
+    for sql in ["SELECT * FROM hotrow_orders", "SELECT * FROM hotrow_identity"] {
+        assert_mentions(&analyst.try_run(sql).await.expect_err(sql), &["denied"]);
+    }
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
@@ -29,7 +46,7 @@ async fn everything_works_behind_pgbouncer_in_transaction_mode() {
 fn script(store: &Database, name: &str) -> String {
     let dialect = store.engine.dialect();
     let text = std::fs::read_to_string(format!("{}/sql/{dialect}/{name}.sql", env!("CARGO_MANIFEST_DIR"))).unwrap();
-    let endings = ["_owner", "_service", "_migrator", " ", ";", "."];
+    let endings = ["_owner", "_service", "_migrator", "_reporter", " ", ";", "."];
     endings.iter().fold(text, |text, end| text.replace(&format!("hotrow{end}"), &format!("{}{end}", store.name)))
 }
 
@@ -64,6 +81,7 @@ async fn run_with_least_rights(shop: &Shop, server: &str) {
         std::fs::write(shop.folder.path().join("items.csv"), sheet).unwrap();
         shop.hotrow(&["items", "import", "items.csv"]).await.exits(0);
     }
+    shop.hotrow(&["orders", "export"]).await.exits(0);
     assert_mentions(&shop.hotrow(&["items", "export"]).await.exits(0).stdout, &["New"]);
     api.buy("b", "forgetful").await.expect("201");
     for key in ["first", "second", "third"] {
@@ -71,7 +89,8 @@ async fn run_with_least_rights(shop: &Shop, server: &str) {
     }
     api.create(json!({"id": "shoe", "variants": [{"id": "41", "stock": 5}], "store": "hot"})).await;
     api.post("/v1/items/shoe/variants", json!({"id": "42", "stock": 5})).await.expect("201");
-    let order = api.place("shoe", "k", json!({"buyer": "ann", "variant": "42", "quantity": 2})).await.id();
+    let order =
+        api.place("shoe", "k", json!({"buyer": "ann", "variant": "42", "quantity": 2, "reference": "r"})).await.id();
     api.refund("shoe", &order, "r", json!({"quantity": 1, "restock": false})).await.expect("200");
     let traffic = BackgroundSale::start("a", &[&api, &other]);
     traffic.await_sales().await;
@@ -93,6 +112,8 @@ async fn run_with_least_rights(shop: &Shop, server: &str) {
     assert_eq!(traffic.finish(&api).await, [""; 0]);
     eventually("the hold expires", async || api.counts("b").await == [1, 0, 0]).await;
     api.patch("b", json!({"price": 5})).await.expect("200");
+    assert_eq!(api.get("/v1/orders?reference=r").await["data"][0]["item"], "shoe");
+    api.erase("ann").await.expect("204");
     api.delete("shoe").await.expect("204");
     act_as("service");
     shop.audit().await;

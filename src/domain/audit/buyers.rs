@@ -70,6 +70,9 @@ struct BuyerTally {
 
 impl Audit<'_> {
     pub fn check_buyers(&mut self, sorted: impl Iterator<Item = BuyerFact>) {
+        if self.met_an_erasure {
+            return;
+        }
         let mut facts = sorted.peekable();
         let mut tally = BuyerTally::default();
         while let Some(BuyerFact { buyer, about }) = facts.next() {

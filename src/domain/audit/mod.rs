@@ -47,6 +47,8 @@ pub struct Audit<'a> {
     version: i64,
     /// Each limit that the item had, with the version that ended it.
     earlier_limits: Vec<(i64, Option<Quantity>)>,
+    /// Whether some rows may have been read before an erasure, and others after it.
+    met_an_erasure: bool,
     findings: Vec<String>,
     /// How many findings came after the list was full.
     unlisted: usize,
@@ -54,7 +56,7 @@ pub struct Audit<'a> {
 
 impl<'a> Audit<'a> {
     pub fn new(item: Item, hasher: &'a SlotHasher) -> Self {
-        Self { item, hasher, version: 0, earlier_limits: vec![], findings: vec![], unlisted: 0 }
+        Self { item, hasher, version: 0, earlier_limits: vec![], met_an_erasure: false, findings: vec![], unlisted: 0 }
     }
 
     pub fn read_standing(&mut self, standing: Standing, facts: &mut impl FactSink) {
@@ -107,6 +109,7 @@ impl<'a> Audit<'a> {
                     facts.about_adjustment(AdjustmentFact::of_event(key, delta, variant, is_settled));
                 }
                 Event::Revised { previous_limit } if is_settled => self.end_limit(version, previous_limit),
+                Event::Erased(_) => self.met_an_erasure |= !is_settled,
                 Event::Revised { .. } | Event::Orders(..) | Event::PartlyRefunded(..) => {}
             }
         }

@@ -17,9 +17,7 @@ pub struct EventView {
     /// Also a cursor: pass it as `after` to resume after this event.
     #[schema(value_type = String)]
     pub(super) id: Cursor,
-    /// `order.reserved`, `order.extended`, `order.confirmed`, `order.cancelled`, `order.expired`,
-    /// `order.partly_refunded`, `order.refunded`, `stock.adjusted` or `item.updated`.
-    r#type: &'static str,
+    r#type: EventType,
     at: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
     order_id: Option<OrderId>,
@@ -47,6 +45,43 @@ pub struct EventView {
     variant: Option<VariantId>,
     #[serde(skip)]
     refund: Option<WhichRefund>,
+}
+
+#[derive(Clone, Copy, Default, Serialize, ToSchema)]
+enum EventType {
+    #[serde(rename = "order.reserved")]
+    Reserved,
+    #[serde(rename = "order.extended")]
+    Extended,
+    #[serde(rename = "order.confirmed")]
+    Confirmed,
+    #[serde(rename = "order.cancelled")]
+    Cancelled,
+    #[serde(rename = "order.expired")]
+    Expired,
+    #[serde(rename = "order.partly_refunded")]
+    PartlyRefunded,
+    #[serde(rename = "order.refunded")]
+    Refunded,
+    #[serde(rename = "stock.adjusted")]
+    StockAdjusted,
+    #[default]
+    #[serde(rename = "item.updated")]
+    ItemUpdated,
+}
+
+impl From<OrderEvent> for EventType {
+    fn from(event: OrderEvent) -> Self {
+        match event {
+            OrderEvent::Reserved => Self::Reserved,
+            OrderEvent::Extended => Self::Extended,
+            OrderEvent::Confirmed => Self::Confirmed,
+            OrderEvent::Cancelled => Self::Cancelled,
+            OrderEvent::Expired => Self::Expired,
+            OrderEvent::PartlyRefunded => Self::PartlyRefunded,
+            OrderEvent::Refunded => Self::Refunded,
+        }
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -129,14 +164,14 @@ fn views_of_entry(entry: &Entry) -> impl Iterator<Item = EventView> {
 fn views_of_event(event: &Event, at: Timestamp) -> impl Iterator<Item = EventView> {
     let view = move |r#type| EventView { r#type, at, ..EventView::default() };
     let of_item = match event {
-        Event::Orders(..) | Event::PartlyRefunded(..) => None,
+        Event::Orders(..) | Event::PartlyRefunded(..) | Event::Erased(_) => None,
         Event::Adjusted { key, delta, variant, .. } => Some(EventView {
             key: Some(key.clone()),
             delta: Some(*delta),
             variant: variant.clone(),
-            ..view("stock.adjusted")
+            ..view(EventType::StockAdjusted)
         }),
-        Event::Revised { .. } => Some(view("item.updated")),
+        Event::Revised { .. } => Some(view(EventType::ItemUpdated)),
     };
     let refund = match *event {
         Event::PartlyRefunded(_, position) => Some(WhichRefund::At(position)),

@@ -28,7 +28,7 @@ use segment::Segment;
 /// Another instance may write the next event, so the only way to learn of it is to look.
 pub const POLL_EVERY: Duration = Duration::from_millis(100);
 /// An event shows its order's reference, which a confirm can change.
-const SEGMENT_LIFETIME: Duration = Duration::from_secs(1);
+pub const SEGMENT_LIFETIME: Duration = Duration::from_secs(1);
 /// With other followers about, a read brings this many events, whatever its own request's limit.
 const SHARED_READ_EVENTS: usize = 1000;
 

@@ -9,7 +9,7 @@ use utoipa::{IntoParams, ToSchema};
 use crate::domain::{
     Adjust, Adjustment, Command, Delta, Item, ItemId, Key, Note, Outcome, Stock, StockChange, Timestamp, VariantId,
 };
-use crate::http::wire::output::{self, List};
+use crate::http::wire::output::{self, list_of};
 use crate::http::wire::problem::Problem;
 use crate::http::wire::{cursor, input};
 use crate::http::{Api, ApiRequest, Result};
@@ -34,7 +34,7 @@ struct NewAdjustment {
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Adjustment)]
-struct AdjustmentView<'a> {
+pub struct AdjustmentView<'a> {
     item: &'a ItemId,
     variant: Option<&'a VariantId>,
     key: &'a Key,
@@ -42,6 +42,8 @@ struct AdjustmentView<'a> {
     reason: Option<&'a Note>,
     created_at: Timestamp,
 }
+
+list_of!(AdjustmentView as AdjustmentList);
 
 impl<'a> AdjustmentView<'a> {
     fn new(item: &'a ItemId, Adjustment { variant, key, delta, reason, created_at, .. }: &'a Adjustment) -> Self {
@@ -86,7 +88,7 @@ struct AdjustmentQuery {
 /// The oldest first. Those with a key that starts with `hotrow/` are from refunds without restock, and from new variants.
 #[utoipa::path(get, path = "/v1/items/{item}/adjustments", operation_id = "list_adjustments", tag = "items",
     params(("item" = ItemId, Path), AdjustmentQuery),
-    responses((status = 200, description = "A page of adjustments", body = inline(List<AdjustmentView>))))]
+    responses((status = 200, description = "A page of adjustments", body = AdjustmentList)))]
 pub async fn list(api: &Api, item: ItemId, request: ApiRequest<'_>) -> Result {
     let AdjustmentQuery { after, limit } = input::query(&request)?;
     let limit = input::page_size(limit)?;
@@ -98,7 +100,9 @@ pub async fn list(api: &Api, item: ItemId, request: ApiRequest<'_>) -> Result {
         store.adjustments().list(item.number, after.as_ref(), limit + 1).await
     };
     let (_, adjustments) = api.found(&item, api.stores.page(&item, list).await)?;
-    let views = adjustments.iter().map(|adjustment| AdjustmentView::new(&item, adjustment)).collect();
-    let page = List::page(views, limit, |view| cursor::encode(&format!("{} {}", view.created_at.0, view.key)));
-    Ok(output::json(StatusCode::OK, &page))
+    let page = &adjustments[..limit.min(adjustments.len())];
+    let data = page.iter().map(|adjustment| AdjustmentView::new(&item, adjustment)).collect();
+    let last = page.last().filter(|_| adjustments.len() > limit);
+    let next = last.map(|last| cursor::encode(&format!("{} {}", last.created_at.0, last.key)));
+    Ok(output::json(StatusCode::OK, &AdjustmentList { data, next }))
 }

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use hyper::StatusCode;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep_until};
-use utoipa::IntoParams;
+use utoipa::{IntoParams, ToSchema};
 
 use crate::domain::ItemId;
 use crate::http::feed::{Cursor, EventView, Feed, FeedPage, POLL_EVERY};
 use crate::http::wire::input;
-use crate::http::wire::output::{self, List};
+use crate::http::wire::output;
 use crate::http::wire::problem::{Code, Problem};
 use crate::http::{Api, ApiRequest, Result};
 
@@ -29,12 +29,19 @@ struct EventQuery {
     wait: Option<u64>,
 }
 
+#[derive(Serialize, ToSchema)]
+struct EventList {
+    data: Vec<EventView>,
+    /// Where to resume: pass it as `after`.
+    next: String,
+}
+
 /// Follow an item's events
 ///
-/// In commit order, with no gap and no repeat. Here `next` is never null: it is where to resume.
+/// In commit order, with no gap and no repeat.
 #[utoipa::path(get, path = "/v1/items/{item}/events", operation_id = "list_events",
     params(("item" = ItemId, Path), EventQuery),
-    responses((status = 200, description = "The next events", body = inline(List<EventView>))))]
+    responses((status = 200, description = "The next events", body = EventList)))]
 pub async fn list(api: &Api, item: ItemId, request: ApiRequest<'_>) -> Result {
     let EventQuery { after, limit, wait } = input::query(&request)?;
     let limit = input::page_size(limit)?;
@@ -60,10 +67,7 @@ pub async fn list(api: &Api, item: ItemId, request: ApiRequest<'_>) -> Result {
         };
         let written = if wait == 0 { None } else { await_write(api, &item, &feed, version, deadline).await? };
         let Some(seen_at) = written else {
-            return Ok(output::json(
-                StatusCode::OK,
-                &List::<EventView> { data: vec![], next: Some(after.to_string()) },
-            ));
+            return Ok(output::json(StatusCode::OK, &EventList { data: vec![], next: after.to_string() }));
         };
         complete_as_of = seen_at;
     }

@@ -8,12 +8,14 @@ use utoipa::IntoParams;
 
 use crate::domain::{Command, ItemId, NewItem};
 use crate::http::wire::item::{ItemPatch, ItemView, NewItemBody};
-use crate::http::wire::output::{self, List};
+use crate::http::wire::output::{self, list_of};
 use crate::http::wire::path::location;
 use crate::http::wire::problem::{Code, Problem};
 use crate::http::wire::{cursor, input};
 use crate::http::{Api, ApiRequest, Result};
 use crate::store::{self, StoreError, Wanted, create_items, delete_item};
+
+list_of!(ItemView as ItemList);
 
 /// Create an item
 #[utoipa::path(post, path = "/v1/items", operation_id = "create_item", request_body = NewItemBody,
@@ -66,7 +68,7 @@ struct ItemQuery {
 ///
 /// In the byte order of their ids.
 #[utoipa::path(get, path = "/v1/items", operation_id = "list_items", params(ItemQuery),
-    responses((status = 200, description = "A page of items", body = inline(List<ItemView>))))]
+    responses((status = 200, description = "A page of items", body = ItemList)))]
 pub async fn list(api: &Api, request: ApiRequest<'_>) -> Result {
     let ItemQuery { prefix, after, limit } = input::query(&request)?;
     let limit = input::page_size(limit)?;
@@ -77,7 +79,7 @@ pub async fn list(api: &Api, request: ApiRequest<'_>) -> Result {
     }
     let page = api.stores.items(&prefix, after.as_ref(), limit).await.map_err(|error| api.failed(None, &error))?;
     let data = page.items.iter().map(ItemView::of).collect();
-    Ok(output::json(StatusCode::OK, &List { data, next: page.next_after.map(|id| cursor::encode(id.as_str())) }))
+    Ok(output::json(StatusCode::OK, &ItemList { data, next: page.next_after.map(|id| cursor::encode(id.as_str())) }))
 }
 
 /// What people try to patch and cannot.

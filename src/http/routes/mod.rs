@@ -5,6 +5,7 @@
 
 mod adjustments;
 mod batches;
+mod buyers;
 mod challenges;
 mod events;
 mod health;
@@ -15,6 +16,7 @@ mod orders;
 mod overview;
 mod pages;
 mod sales;
+mod search;
 mod table;
 mod variants;
 
@@ -42,6 +44,8 @@ pub async fn dispatch(api: &Api, route: Route, request: ApiRequest<'_>, peer: So
         Route::PlaceBatch => Box::pin(batches::place(api, request)).await,
         Route::GetOrder(item, order) => Box::pin(orders::get(api, item, order, by)).await,
         Route::ListOrders(item) => Box::pin(orders::list(api, item, by, request)).await,
+        Route::FindOrder(order) => Box::pin(search::get(api, order, by)).await,
+        Route::FindOrders => Box::pin(search::list(api, by, request)).await,
         Route::ListEvents(item) => Box::pin(events::list(api, item, request)).await,
         Route::CreateItem => Box::pin(items::create(api, request)).await,
         Route::GetItem(item) => Box::pin(items::get(api, item)).await,
@@ -52,6 +56,7 @@ pub async fn dispatch(api: &Api, route: Route, request: ApiRequest<'_>, peer: So
         Route::DeleteItem(item) => Box::pin(items::delete(api, item, request)).await,
         Route::AddVariant(item) => Box::pin(variants::add(api, item, request)).await,
         Route::ReviseVariant(item, variant) => Box::pin(variants::revise(api, item, variant, request)).await,
+        Route::EraseBuyer(buyer) => Box::pin(buyers::erase(api, buyer)).await,
         Route::Overview => Box::pin(overview::get(api)).await,
         Route::Page(file) => Ok(file.serve(&request.head.headers)),
         Route::Health => Ok(health::alive()),

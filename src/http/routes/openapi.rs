@@ -8,11 +8,12 @@ use std::sync::LazyLock;
 use hyper::StatusCode;
 use strum::VariantArray;
 use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityScheme};
-use utoipa::openapi::{Content, Ref, ResponseBuilder};
+use utoipa::openapi::{Content, Ref, RefOr, Required, ResponseBuilder};
 use utoipa::{OpenApi, ToSchema};
 
 use super::{
-    adjustments, batches, challenges, events, health, items, order_changes, orders, overview, sales, variants,
+    adjustments, batches, buyers, challenges, events, health, items, order_changes, orders, overview, sales, search,
+    variants,
 };
 use crate::http::server::Response;
 use crate::http::wire::output;
@@ -25,7 +26,7 @@ use crate::http::wire::problem::{self, Code, Problem};
     paths(
         items::create, items::list, items::get, items::revise, items::delete, variants::add, variants::revise,
         adjustments::create, adjustments::list,
-        orders::place, orders::list, orders::get,
+        orders::place, orders::list, orders::get, search::list, search::get, buyers::erase,
         order_changes::confirm, order_changes::cancel, order_changes::refund, order_changes::extend,
         batches::place, events::list, sales::get, challenges::create, challenges::answer,
         overview::get, health::alive, health::ready, health::metrics, serve,
@@ -44,6 +45,7 @@ pub fn document() -> &'static str {
             .description(Some("The admin key, the API key or a buyer token"));
         document.components.get_or_insert_default().add_security_scheme("bearer", SecurityScheme::Http(bearer.build()));
         add_problems(&mut document);
+        mark_optional_bodies(&mut document);
         document.to_pretty_json().expect("the document always serializes") + "\n"
     });
     &TEXT
@@ -68,6 +70,17 @@ fn add_problems(document: &mut utoipa::openapi::OpenApi) {
             }
         }
         document.components.get_or_insert_default().responses.insert(name, response.build().into());
+    }
+}
+
+/// utoipa's own way to say so also allows a body of `null`, which hotrow refuses and generated clients trip over.
+fn mark_optional_bodies(document: &mut utoipa::openapi::OpenApi) {
+    for operation in document.paths.paths.values_mut().filter_map(|path| path.post.as_mut()) {
+        if matches!(operation.operation_id.as_deref(), Some("confirm_order" | "refund_order"))
+            && let Some(RefOr::T(body)) = &mut operation.request_body
+        {
+            body.required = Some(Required::False);
+        }
     }
 }
 

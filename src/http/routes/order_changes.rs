@@ -69,7 +69,7 @@ pub async fn apply(
 ///
 /// The first confirm counts. Repeating it changes nothing.
 #[utoipa::path(post, path = "/v1/items/{item}/orders/{id}/confirm", operation_id = "confirm_order", tag = "orders",
-    params(("item" = ItemId, Path), ("id" = OrderId, Path)), request_body = Option<Confirmation>,
+    params(("item" = ItemId, Path), ("id" = OrderId, Path)), request_body = Confirmation,
     responses((status = 200, description = "The order", body = OrderView)))]
 fn confirm(body: &[u8]) -> Result<Action> {
     input::json(body).map(|Confirmation { reference }| Action::Confirm { reference })
@@ -93,7 +93,7 @@ fn cancel(body: &[u8]) -> Result<Action> {
         ("item" = ItemId, Path), ("id" = OrderId, Path),
         ("Idempotency-Key" = Option<Key>, Header, nullable = false, description = "Required with `quantity` or `lines`"),
     ),
-    request_body = Option<NewRefund>,
+    request_body = NewRefund,
     responses((status = 200, description = "The order", body = OrderView)))]
 fn refund(body: &[u8], headers: &HeaderMap) -> Result<Action> {
     let NewRefund { quantity, lines, restock } = input::json(body)?;

@@ -10,8 +10,8 @@ use utoipa::{IntoParams, ToSchema};
 use crate::domain::{Buyer, Caller, Item, ItemId, Key, Note, OrderId, Purchase, Quantity, Refusal, Status, VariantId};
 use crate::http::server::Response;
 use crate::http::wire::input;
-use crate::http::wire::order::{LineBody, OrderView, units};
-use crate::http::wire::output::{self, List};
+use crate::http::wire::order::{LineBody, OrderList, OrderView, units};
+use crate::http::wire::output;
 use crate::http::wire::path::location;
 use crate::http::wire::problem::{Code, Problem};
 use crate::http::{Api, ApiRequest, Result};
@@ -30,6 +30,7 @@ struct NewOrder {
     quantity: Option<Quantity>,
     /// Several variants, all or nothing, in place of `variant` and `quantity`.
     lines: Option<Vec<LineBody>>,
+    /// Not with a buyer token.
     reference: Option<Note>,
 }
 
@@ -69,6 +70,10 @@ pub async fn place(api: &Api, item: ItemId, by: Option<Buyer>, request: ApiReque
     let patience = input::patience(&request.head.headers);
     let NewOrder { buyer, variant, quantity, lines, reference } =
         input::json(&input::body(request.body, input::ORDER_BYTES_MAX).await?)?;
+    // A buyer's text could pose as a payment in a search.
+    if by.is_some() && reference.is_some() {
+        return Err(Problem::new(Code::Forbidden, "reference: only the shop may set it"));
+    }
     let buyer = acting_for(buyer, by)?.ok_or_else(|| Problem::invalid("body", "missing field `buyer`"))?;
     let (lines, quantity) = units(variant, quantity, lines)?;
     let purchase = Purchase { buyer, key: key?, quantity, lines, reference, caller };
@@ -81,7 +86,7 @@ pub async fn place(api: &Api, item: ItemId, by: Option<Buyer>, request: ApiReque
 }
 
 /// The buyer that a request is about. `by` is the one in its token, who may name no other.
-fn acting_for(named: Option<Buyer>, by: Option<Buyer>) -> Result<Option<Buyer>> {
+pub(super) fn acting_for(named: Option<Buyer>, by: Option<Buyer>) -> Result<Option<Buyer>> {
     match (named, by) {
         (Some(named), Some(by)) if named != by => Err(Problem::new(Code::Forbidden, "buyer: is not the token's buyer")),
         (named, by) => Ok(by.or(named)),
@@ -128,14 +133,11 @@ struct OrderQuery {
 /// A buyer token lists only its own. With a filter, a page may be short or empty: the list ends where `next` is null.
 #[utoipa::path(get, path = "/v1/items/{item}/orders", operation_id = "list_orders",
     params(("item" = ItemId, Path), OrderQuery),
-    responses((status = 200, description = "A page of orders", body = inline(List<OrderView>))))]
+    responses((status = 200, description = "A page of orders", body = OrderList)))]
 pub async fn list(api: &Api, item: ItemId, by: Option<Buyer>, request: ApiRequest<'_>) -> Result {
     let OrderQuery { buyer, key, status, after, limit } = input::query(&request)?;
     let limit = input::page_size(limit)?;
-    let after = match after {
-        Some(cursor) => cursor.parse().map_err(|_| input::bad_cursor())?,
-        None => OrderId::default(),
-    };
+    let after = order_cursor(after)?;
     let hasher = api.stores.hasher();
     let buyer = acting_for(buyer, by.clone())?.map(|buyer| (buyer.clone(), hasher.hash(buyer.as_str())));
     let filter = &OrderFilter { buyer, status };
@@ -157,5 +159,12 @@ pub async fn list(api: &Api, item: ItemId, by: Option<Buyer>, request: ApiReques
     };
     owned.snapshot.item.check_visible_to(by.as_ref())?;
     let data = page.orders.iter().map(|order| OrderView::new(&item, order)).collect();
-    Ok(output::json(StatusCode::OK, &List { data, next: page.next_after.map(|id| id.to_string()) }))
+    Ok(output::json(StatusCode::OK, &OrderList { data, next: page.next_after.map(|id| id.to_string()) }))
+}
+
+pub(super) fn order_cursor(after: Option<String>) -> Result<OrderId> {
+    match after {
+        Some(cursor) => cursor.parse().map_err(|_| input::bad_cursor()),
+        None => Ok(OrderId::default()),
+    }
 }

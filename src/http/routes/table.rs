@@ -4,10 +4,10 @@ use hyper::Method;
 use hyper::header::{ALLOW, HeaderValue};
 
 use super::pages;
-use crate::domain::{ItemId, OrderId, VariantId};
+use crate::domain::{Buyer, ItemId, OrderId, VariantId};
 use crate::http::Result;
 use crate::http::access::Access;
-use crate::http::wire::path::{item_id, order_id, variant_id};
+use crate::http::wire::path::{buyer_name, item_id, order_id, variant_id};
 use crate::http::wire::problem::{Code, Problem};
 use crate::http::wire::resource::Resource;
 
@@ -31,10 +31,13 @@ pub enum Route {
     ListOrders(ItemId),
     GetOrder(ItemId, OrderId),
     ChangeOrder(ItemId, OrderId, Verb),
+    FindOrder(OrderId),
+    FindOrders,
     ListEvents(ItemId),
     GetSale(ItemId),
     CreateChallenge(ItemId),
     CreateLink(ItemId),
+    EraseBuyer(Buyer),
     Overview,
     Page(&'static Resource),
     Health,
@@ -79,6 +82,8 @@ impl Route {
             ("POST", ["v1", "order-batches"]) => Self::PlaceBatch,
             ("GET", ["v1", "items", item, "orders"]) => Self::ListOrders(item_id(item)?),
             ("GET", ["v1", "items", item, "orders", order]) => Self::GetOrder(item_id(item)?, order_id(order)?),
+            ("GET", ["v1", "orders", order]) => Self::FindOrder(order_id(order)?),
+            ("GET", ["v1", "orders"]) => Self::FindOrders,
             ("GET", ["v1", "items", item, "events"]) => Self::ListEvents(item_id(item)?),
             ("POST", ["v1", "items", item, "adjustments"]) => Self::AdjustStock(item_id(item)?),
             ("GET", ["v1", "items", item, "adjustments"]) => Self::ListAdjustments(item_id(item)?),
@@ -91,6 +96,7 @@ impl Route {
             ("PATCH", ["v1", "items", item]) => Self::ReviseItem(item_id(item)?),
             ("GET", ["v1", "items"]) => Self::ListItems,
             ("POST", ["v1", "items"]) => Self::CreateItem,
+            ("DELETE", ["v1", "buyers", buyer]) => Self::EraseBuyer(buyer_name(buyer)?),
             ("GET", ["v1", "overview"]) => Self::Overview,
             ("GET", ["sale", _]) => return Ok(pages::file("sale.html").map(Self::Page)),
             ("GET", ["console"]) => return Ok(pages::file("console.html").map(Self::Page)),
@@ -122,6 +128,8 @@ impl Route {
             Self::PlaceOrder(_)
             | Self::ListOrders(_)
             | Self::GetOrder(..)
+            | Self::FindOrder(_)
+            | Self::FindOrders
             | Self::ChangeOrder(_, _, Verb::Cancel)
             | Self::CreateChallenge(_)
             | Self::CreateLink(_) => Access::Buyer,
@@ -131,6 +139,7 @@ impl Route {
             | Self::AddVariant(_)
             | Self::ReviseVariant(..)
             | Self::AdjustStock(_)
+            | Self::EraseBuyer(_)
             | Self::Overview => Access::Admin,
             Self::ListItems
             | Self::GetItem(_)

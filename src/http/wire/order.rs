@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::output::list_of;
 use super::problem::Problem;
 use crate::domain::{
     Buyer, Currency, ItemId, Line, Money, Note, Order, OrderId, Outcome, Quantity, Refusal, Status, Timestamp,
@@ -74,6 +75,8 @@ pub struct OrderView<'a> {
     /// When the hold ends, or ended. Null unless the order is reserved or expired.
     expires_at: Option<Timestamp>,
 }
+
+list_of!(OrderView as OrderList);
 
 impl<'a> OrderView<'a> {
     pub fn new(item: &'a ItemId, order: &'a Order) -> Self {

@@ -6,7 +6,6 @@ use hyper::StatusCode;
 use hyper::body::Body;
 use hyper::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, HeaderName, HeaderValue};
 use serde::Serialize;
-use utoipa::ToSchema;
 
 use crate::http::server::Response;
 
@@ -66,19 +65,17 @@ pub fn outcome(response: &Response) -> &'static str {
     }
 }
 
-#[derive(Serialize, ToSchema)]
-pub struct List<T> {
-    pub data: Vec<T>,
-    /// Pass this as `after` for the next page. Null on the last.
-    #[schema(required)]
-    pub next: Option<String>,
+/// Declares a page of a list. Each list has a type of its own, so that a generated client has one too.
+macro_rules! list_of {
+    ($view:ident as $list:ident) => {
+        #[derive(serde::Serialize, utoipa::ToSchema)]
+        pub struct $list<'a> {
+            pub data: Vec<$view<'a>>,
+            /// Pass this as `after` for the next page. Null on the last.
+            #[schema(required)]
+            pub next: Option<String>,
+        }
+    };
 }
 
-impl<T> List<T> {
-    /// `data` was read with one row to spare, which tells whether there is more.
-    pub fn page(mut data: Vec<T>, limit: usize, cursor: impl Fn(&T) -> String) -> Self {
-        let next = (data.len() > limit).then(|| cursor(&data[limit - 1]));
-        data.truncate(limit);
-        Self { data, next }
-    }
-}
+pub(crate) use list_of;

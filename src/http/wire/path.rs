@@ -6,7 +6,7 @@ use hyper::header::HeaderValue;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use super::problem::Problem;
-use crate::domain::{Invalid, ItemId, OrderId, Refusal, VariantId};
+use crate::domain::{Buyer, Invalid, ItemId, OrderId, Refusal, VariantId};
 use crate::http::Result;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -17,6 +17,10 @@ pub fn item_id(segment: &str) -> Result<ItemId> {
 
 pub fn variant_id(segment: &str) -> Result<VariantId> {
     decode("variant", segment)
+}
+
+pub fn buyer_name(segment: &str) -> Result<Buyer> {
+    decode("buyer", segment)
 }
 
 fn decode<Id: FromStr<Err = Invalid>>(name: &str, segment: &str) -> Result<Id> {

@@ -20,6 +20,8 @@ pub(super) struct Writes<'a> {
     standings: String,
     adjustments: String,
     revisions: String,
+    /// The orders that get a reference. Only MySQL uses this, for lack of a partial index.
+    referenced: String,
 }
 
 impl<'a> Writes<'a> {
@@ -31,6 +33,7 @@ impl<'a> Writes<'a> {
         let mut standings = vec![];
         let mut adjustments = vec![];
         let mut revisions = vec![];
+        let mut referenced = vec![];
         for batch in batches {
             let start = placed.len();
             placed.extend(batch.placed.iter().map(|order| &**order));
@@ -42,6 +45,9 @@ impl<'a> Writes<'a> {
             standings.extend(batch.standings.iter().map(|change| (batch.item, change)));
             adjustments.extend(batch.adjustments.iter().map(|adjustment| (batch.item, &**adjustment)));
             revisions.extend(batch.revised.as_deref().map(|(item, details)| (item, details)));
+            let placed_with_one = batch.placed.iter().filter(|order| order.placed_reference.is_some());
+            let confirmed_with_one = batch.changed.iter().filter(|order| order.confirmed_reference.is_some());
+            referenced.extend(placed_with_one.chain(confirmed_with_one).map(|order| (batch.item, &order.id)));
         }
         changed.sort_unstable_by_key(|(item, order)| (*item, order.id));
         Self {
@@ -54,10 +60,11 @@ impl<'a> Writes<'a> {
             standings: rows::with_items(&standings).json(),
             adjustments: rows::with_items(&adjustments).json(),
             revisions: rows::revisions(&revisions).json(),
+            referenced: rows::with_items(&referenced).json(),
         }
     }
 
-    pub fn params(&self) -> [Param<'_>; 11] {
+    pub fn params(&self) -> [Param<'_>; 12] {
         let leader = self.options.and_then(|options| options.follows.as_ref());
         [
             i64::from(self.options.is_some()).into(),
@@ -71,6 +78,7 @@ impl<'a> Writes<'a> {
             self.standings.as_str().into(),
             self.adjustments.as_str().into(),
             self.revisions.as_str().into(),
+            self.referenced.as_str().into(),
         ]
     }
 

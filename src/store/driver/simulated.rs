@@ -37,7 +37,11 @@ impl SimulatedServer {
     pub fn new(seed: u64, sabotage: &str, after_write: Observer) -> Arc<Self> {
         let connection = Connection::open_in_memory().unwrap();
         let clock = "DROP VIEW hotrow_clock; CREATE TABLE hotrow_clock AS SELECT 0 AS now;";
-        connection.execute_batch(&[&migration_script(Dialect::Sqlite, 0).unwrap(), clock, sabotage].concat()).unwrap();
+        connection
+            .execute_batch(
+                &[&migration_script(Dialect::Sqlite, &NORMAL.parse().unwrap(), 0).unwrap(), clock, sabotage].concat(),
+            )
+            .unwrap();
         connection.set_prepared_statement_cache_capacity(64);
         let hasher = SlotHasher::new("simulated");
         Arc::new(Self {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Wanted;
-use crate::domain::{Buyer, Item, ItemNumber, Order, OrderId, Status};
+use crate::domain::{Buyer, Erasure, Event, Item, ItemNumber, Order, OrderId, Snapshot, Status};
 use crate::store::driver::{Param, Statement};
 use crate::store::rows::{self, columns};
 use crate::store::{Result, Store, StoreError};
@@ -84,8 +84,7 @@ impl Orders<'_> {
             return Ok(OrderPage::of(self.page(item, after, limit + 1).await?, limit));
         }
         if let Some((_, hash)) = filter.buyer {
-            let params = [item.0.into(), hash.into(), (BUYER_ORDERS_SORTED_MAX + 1).into()];
-            let mut orders: Vec<Order> = rows::all_of_an_item(self.0.query(Statement::OrdersOfBuyer, &params).await?)?;
+            let mut orders = self.with_buyer_hash(item, hash, BUYER_ORDERS_SORTED_MAX + 1).await?;
             if orders.len() <= BUYER_ORDERS_SORTED_MAX {
                 orders.retain(|order| order.id > after && filter.admits(order));
                 orders.sort_unstable_by_key(|order| order.id);
@@ -93,6 +92,31 @@ impl Orders<'_> {
             }
         }
         self.filter_window(item, filter, after, limit).await
+    }
+
+    /// Any so many, in no order.
+    pub async fn with_buyer_hash(&self, item: ItemNumber, hash: i64, limit: usize) -> Result<Vec<Order>> {
+        rows::all_of_an_item(self.0.query(Statement::OrdersOfBuyer, &[item.0.into(), hash.into(), limit.into()]).await?)
+    }
+
+    /// Fails with a conflict if the item is in a move, or if it or the orders have changed since they were read.
+    pub async fn erase(&self, Snapshot { item, now, .. }: &Snapshot, erasure: &Erasure) -> Result<()> {
+        let events = serde_json::to_string(&[Event::Erased(erasure.orders.len())]).expect("events always serialize");
+        let orders: Vec<_> = erasure.orders.iter().map(|order| (item.number, order)).collect();
+        let orders = rows::with_items(&orders).json();
+        let params = [
+            item.number.0.into(),
+            item.placement.epoch.into(),
+            item.rules_revision.into(),
+            now.0.into(),
+            events.as_str().into(),
+            erasure.standing.buyer.as_str().into(),
+            erasure.standing.held.into(),
+            erasure.standing.returned.into(),
+            i64::from(erasure.is_last).into(),
+            orders.as_str().into(),
+        ];
+        self.0.execute(Statement::Erase, &params).await.map(drop)
     }
 
     async fn filter_window(

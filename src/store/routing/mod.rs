@@ -4,7 +4,9 @@
 
 mod create;
 mod delete;
+mod find;
 mod search;
+mod walk;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,6 +19,8 @@ use tokio::time::Instant;
 
 pub use create::create_items;
 pub use delete::{delete_item, finish_deletions};
+pub use find::{FoundOrder, FoundPage, OrderKey, find_order, find_orders};
+pub use walk::{OrderVisitor, walk_item, walk_orders};
 
 use super::{Migrate, Result, SetupError, Store, StoreError, StoreSettings, Wanted, driver, setup};
 use crate::domain::moves::{self, PlacementRow, Step};

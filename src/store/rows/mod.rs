@@ -9,8 +9,8 @@ pub(super) use stored::{Stored, TableBuilder, Values, columns, names_of, width_o
 use super::Result;
 use super::driver::{Reply, Row};
 use crate::domain::{
-    Adjustment, Counters, Details, Entry, Item, ItemNumber, Order, OrderId, Placement, Rules, Slot, Standing,
-    StandingChange, Variant, VariantChange,
+    Adjustment, Counters, Details, Entry, ErasedOrder, Item, ItemNumber, Order, OrderId, Placement, Rules, Slot,
+    Standing, StandingChange, Variant, VariantChange,
 };
 
 /// The tables that hold items, each with its columns.
@@ -68,6 +68,8 @@ columns!(Order {
     refunds,
 });
 columns!(Slot { buyer_hash, number as "slot" });
+
+columns!(ErasedOrder { id, revision, buyer_hash, buyer, refunds });
 
 columns!(Standing { buyer, held, returned });
 columns!(StandingChange { by, held_max });

@@ -75,5 +75,5 @@ async fn migrate_to(store: &Store, version: i64, has_copied: &mut bool) -> Resul
             tracing::info!(store = %store.name, version, step = step.name, orders_copied, "migrating the schema");
         }
     };
-    store.database.migrate(&migration::steps(store.dialect, version), &mut log_progress).await
+    store.database.migrate(&migration::steps(store.dialect, &store.name, version), &mut log_progress).await
 }

@@ -171,6 +171,10 @@ impl Client {
         self.send("DELETE", &(item_path(item) + "?with_orders=true"), &[], "").await
     }
 
+    pub async fn erase(&self, buyer: &str) -> ApiAnswer {
+        self.send("DELETE", &format!("/v1/buyers/{}", utf8_percent_encode(buyer, NON_ALPHANUMERIC)), &[], "").await
+    }
+
     pub async fn adjust(&self, item: &str, key: &str, body: Value) -> ApiAnswer {
         self.send("POST", &(item_path(item) + "/adjustments"), &[("idempotency-key", key)], body.to_string()).await
     }

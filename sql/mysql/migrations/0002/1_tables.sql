@@ -15,6 +15,8 @@ DROP PROCEDURE IF EXISTS hotrow_adjust //
 DROP PROCEDURE IF EXISTS hotrow_revise //
 DROP PROCEDURE IF EXISTS hotrow_add_items //
 DROP PROCEDURE IF EXISTS hotrow_remove_item //
+DROP PROCEDURE IF EXISTS hotrow_erase //
+DROP PROCEDURE IF EXISTS hotrow_note_references //
 
 SET @change = IF(
     EXISTS (

@@ -1,7 +1,7 @@
 -- A lane's COMMIT: one batch for each of some items, all or nothing, in one round trip.
 --
 -- Parameters: whether to wait for the hot row; whether to skip repeats; the first and last id of the
---   batch that must commit before this one, if any; seven tables as JSON arrays of rows. A row of `placed`
+--   batch that must commit before this one, if any; eight tables as JSON arrays of rows. A row of `placed`
 --   has what a batch's orders share, and then the orders. A row may end early, and NULL stands for the
 --   usual value. JSON_TABLE may truncate in silence, so each text column is as wide as hotrow's limit on it.
 --   Only a lone batch waits, skips repeats or follows another.
@@ -17,7 +17,8 @@ CREATE PROCEDURE hotrow_commit(
     variants LONGTEXT CHARACTER SET utf8mb4,
     standings LONGTEXT CHARACTER SET utf8mb4,
     adjustments LONGTEXT CHARACTER SET utf8mb4,
-    revisions LONGTEXT CHARACTER SET utf8mb4
+    revisions LONGTEXT CHARACTER SET utf8mb4,
+    referenced_orders LONGTEXT CHARACTER SET utf8mb4
 )
 SQL SECURITY INVOKER
 BEGIN
@@ -107,6 +108,10 @@ BEGIN
         ) THEN
             SIGNAL SQLSTATE 'HR001' SET MESSAGE_TEXT = 'an order changed after it was read';
         END IF;
+    END IF;
+
+    IF LENGTH(referenced_orders) > 2 THEN
+        CALL hotrow_note_references(referenced_orders, locked);
     END IF;
 
     IF LENGTH(adjustments) > 2 THEN

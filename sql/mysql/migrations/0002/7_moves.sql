@@ -52,6 +52,7 @@ BEGIN
         updated_at = IF(revision < new_revision, new_updated_at, updated_at),
         refunds = IF(revision < new_revision, CAST(new_refunds AS BINARY), CAST(refunds AS BINARY)),
         revision = GREATEST(revision, new_revision);
+    CALL hotrow_note_references(orders, '');
 
     INSERT INTO hotrow_standings
     SELECT moved_item, s.* FROM JSON_TABLE(standings, '$[*]' COLUMNS (

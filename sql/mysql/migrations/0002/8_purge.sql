@@ -25,6 +25,8 @@ BEGIN
 
     DELETE hotrow_orders FROM hotrow_orders FORCE INDEX (PRIMARY)
     WHERE item = moved_item AND id > after_id AND id <= through_id;
+    DELETE hotrow_references FROM hotrow_references FORCE INDEX (PRIMARY)
+    WHERE item = moved_item AND id > after_id AND id <= through_id;
     DELETE hotrow_ledger FROM hotrow_ledger FORCE INDEX (PRIMARY)
     WHERE item = moved_item AND version > after_version AND version <= after_version + page_size;
     DELETE FROM hotrow_adjustments WHERE item = moved_item ORDER BY idempotency_key LIMIT page_size;

@@ -3,5 +3,8 @@ CREATE UNIQUE INDEX hotrow_orders_slot ON hotrow_orders (item, buyer_hash, slot)
 
 CREATE INDEX hotrow_orders_due ON hotrow_orders (expires_at, id, item) WHERE status = 'reserved';
 
+CREATE INDEX hotrow_orders_reference ON hotrow_orders (coalesce(confirmed_reference, placed_reference), id)
+WHERE coalesce(confirmed_reference, placed_reference) IS NOT NULL;
+
 CREATE VIEW hotrow_holds AS
 SELECT expires_at, id, item FROM hotrow_orders INDEXED BY hotrow_orders_due WHERE status = 'reserved';
