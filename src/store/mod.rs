@@ -40,7 +40,8 @@ pub(crate) use driver::simulated;
 pub use error::{SetupError, StoreError};
 pub use moves::{CopyPage, PurgeCursor};
 pub use query::{
-    DueHold, DueHoldPage, DueHoldQuery, HoldPosition, HotRow, OrderFilter, OrderPage, ROWS_PER_PAGE, Wanted,
+    DueHold, DueHoldPage, DueHoldQuery, HoldPosition, HotRow, OrderFilter, OrderPage, OrderSummary, ROWS_PER_PAGE,
+    Wanted,
 };
 pub use registry::{Heat, IdSpan, InstanceReport, REPORT_EVERY, WorkerLease, system_time};
 pub use routing::{

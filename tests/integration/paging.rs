@@ -20,6 +20,7 @@ const COUNT: &str = include_str!("../../sql/postgres/count_orders.sql");
 const MATCHING: &str = include_str!("../../sql/common/matching_orders.sql");
 const OF_BUYER: &str = include_str!("../../sql/common/orders_of_buyer.sql");
 const OF_ITEMS: &str = include_str!("../../sql/postgres/orders_of_items.sql");
+const SUMMARIES: &str = include_str!("../../sql/postgres/order_summaries.sql");
 const HASHES: &str = include_str!("../../sql/postgres/buyer_hashes.sql");
 const DUE: &str = include_str!("../../sql/postgres/due_holds.sql");
 const DUE_TYPES: &str = "bigint, bigint, bigint, bigint, bigint, bigint[], bigint";
@@ -91,6 +92,7 @@ async fn postgres_pages_through_an_item_that_its_statistics_have_never_seen() {
         (MATCHING, "bigint, bigint, bigint, text, text, bigint", format!("{HOT_ITEM}, 0, {PAGE}, 'refunded', NULL, 9")),
         (OF_BUYER, "bigint, bigint, bigint", format!("{HOT_ITEM}, 7, {PAGE}")),
         (OF_ITEMS, "bigint, bigint, bigint", format!("{HOT_ITEM}, {HOT_ITEM}, {PAGE}")),
+        (SUMMARIES, "bigint, bigint, bigint", format!("{HOT_ITEM}, 0, {PAGE}")),
         (HASHES, "bigint, bigint, bigint", format!("{HOT_ITEM}, 0, {PAGE}")),
         (DUE, DUE_TYPES, format!("0, 0, 9, 0, {HOT_ITEM}, '{{}}', {PAGE}")),
         (DUE, DUE_TYPES, format!("1, {PAGE}, 1, {}, NULL, '{{{HOT_ITEM}}}', 9", 2 * PAGE)),

@@ -33,7 +33,7 @@ async fn full_store(shop: &Shop) -> &Database {
 
 /// The statements that requests and sweeps run, with their parameters written in.
 fn statements(dialect: &str) -> Vec<String> {
-    let cases: [(&str, &[&str]); 24] = [
+    let cases: [(&str, &[&str]); 25] = [
         ("read", &[r#"'[[0,"i1",1]]'"#, r#"'[[0,"i1",[[7,65536],[0,655360]]]]'"#, r#"'[[0,"i1",[[7]]]]'"#]),
         (
             "commit",
@@ -55,6 +55,7 @@ fn statements(dialect: &str) -> Vec<String> {
         ("erase", &["1", "0", "0", "0", "'[]'", "'b9'", "1", "0", "1", r#"'[[1,9,0,77777,"erased"]]'"#]),
         ("transition", &["'[[1]]'", "'active'", "0", "NULL", "'active'", "0", "NULL", "NULL", "NULL"]),
         ("orders", &["1", "15000", "10"]),
+        ("order_summaries", &["1", "15000", "10"]),
         ("matching_orders", &["1", "15000", "15050", "'refunded'", "'guest'", "10"]),
         ("orders_of_buyer", &["1", "0", "10"]),
         ("find_order", &["15000"]),

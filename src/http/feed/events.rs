@@ -7,9 +7,9 @@ use utoipa::ToSchema;
 
 use super::Cursor;
 use crate::domain::{
-    Buyer, Delta, Entry, Event, Item, Key, Money, Note, Order, OrderEvent, OrderId, Quantity, Timestamp, VariantId,
+    Buyer, Delta, Entry, Event, Item, Key, Money, Note, OrderEvent, OrderId, Quantity, Timestamp, VariantId,
 };
-use crate::store::{self, Store};
+use crate::store::{self, OrderSummary, Store};
 
 #[derive(Default, Serialize, ToSchema)]
 #[schema(as = Event)]
@@ -98,7 +98,7 @@ enum WhichRefund {
 }
 
 impl EventView {
-    fn fill_in(&mut self, order: &Order) {
+    fn fill_in(&mut self, order: &OrderSummary) {
         let refund = match self.refund {
             Some(WhichRefund::At(position)) => order.refunds.get(position),
             Some(WhichRefund::Last) => order.refunds.last(),
@@ -107,7 +107,7 @@ impl EventView {
         self.buyer = Some(order.buyer.clone());
         self.quantity = Some(refund.map_or(order.quantity, |refund| refund.quantity));
         self.restock = self.refund.map(|_| refund.is_none_or(|refund| refund.restock));
-        self.reference = order.reference().cloned();
+        self.reference = order.reference.clone();
         for line in &order.lines {
             let quantity = match refund {
                 Some(refund) => {
@@ -143,10 +143,11 @@ pub(super) async fn read(
     let mut events: Vec<_> = entries.iter().flat_map(views_of_entry).skip(after.events).take(limit).collect();
 
     // The ledger holds only the orders' ids.
-    let orders = store.orders().by_id(&item, events.iter().filter_map(|event| event.order_id).collect()).await?;
+    let orders = store.orders().summaries(&item, events.iter().filter_map(|event| event.order_id).collect()).await?;
     for event in &mut events {
         let Some(id) = event.order_id else { continue };
-        let position = orders.binary_search_by_key(&id, |order| order.id).expect("`by_id` finds every order or fails");
+        let position =
+            orders.binary_search_by_key(&id, |order| order.id).expect("every order is found, or the read fails");
         event.fill_in(&orders[position]);
     }
     Ok(Some(events))

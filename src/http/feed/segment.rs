@@ -7,6 +7,9 @@ use tokio::time::Instant;
 use super::Cursor;
 use super::events::EventView;
 
+/// Without it, the end of a page would have all of the page copied to a larger buffer.
+const ROOM_FOR_THE_CURSOR: usize = 64;
+
 pub(super) struct Segment {
     /// The cursor before the first event, and then the one after each.
     cursors: Vec<Cursor>,
@@ -38,6 +41,7 @@ impl Segment {
 
     /// Returns the cursor after the last of them.
     pub fn copy_to(&self, events: Range<usize>, json: &mut Vec<u8>) -> Cursor {
+        json.reserve(self.offsets[events.end] - self.offsets[events.start] + ROOM_FOR_THE_CURSOR);
         json.extend_from_slice(&self.json[self.offsets[events.start]..self.offsets[events.end]]);
         self.cursors[events.end]
     }

@@ -27,6 +27,7 @@ pub enum Statement {
     Clock,
     ItemIds,
     Orders,
+    OrderSummaries,
     MatchingOrders,
     OrdersOfBuyer,
     FindOrder,

@@ -14,7 +14,7 @@ pub(super) use holds::HotRows;
 pub use holds::{DueHold, DueHoldPage, DueHoldQuery, HoldPosition, Holds, HotRow};
 pub use items::Items;
 pub use ledger::Ledger;
-pub use orders::{OrderFilter, OrderPage, Orders};
+pub use orders::{OrderFilter, OrderPage, OrderSummary, Orders};
 pub(super) use snapshot::SnapshotReader;
 pub use snapshot::Wanted;
 pub use standings::Standings;

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::Wanted;
-use crate::domain::{Buyer, Erasure, Event, Item, ItemNumber, Order, OrderId, Snapshot, Status};
+use crate::domain::{
+    Buyer, Erasure, Event, Item, ItemNumber, Line, Note, Order, OrderId, Quantity, Refund, Snapshot, Status,
+};
 use crate::store::driver::{Param, Statement};
 use crate::store::rows::{self, columns};
 use crate::store::{Result, Store, StoreError};
@@ -63,6 +65,26 @@ pub struct BuyerHashes {
 }
 
 columns!(BuyerHashes { last, hashes });
+
+/// What an event shows of its order. Followers read every order of a sale, so each column counts.
+pub struct OrderSummary {
+    pub id: OrderId,
+    pub buyer: Buyer,
+    pub quantity: Quantity,
+    pub reference: Option<Note>,
+    pub lines: Vec<Line>,
+    pub refunds: Vec<Refund>,
+}
+
+columns!(OrderSummary { id, buyer, quantity, reference, lines, refunds });
+
+impl From<Arc<Order>> for OrderSummary {
+    fn from(order: Arc<Order>) -> Self {
+        let reference = order.reference().cloned();
+        let Order { id, buyer, quantity, lines, refunds, .. } = Arc::unwrap_or_clone(order);
+        Self { id, buyer, quantity, reference, lines, refunds }
+    }
+}
 
 pub struct Orders<'a>(pub(in crate::store) &'a Store);
 
@@ -163,15 +185,27 @@ impl Orders<'_> {
         }
     }
 
-    /// As many of the sorted `ids` as are cheap to get that way. A busy item's batches lie side by side.
+    /// As many of the sorted `ids` as are cheap to get that way.
     async fn read_as_range(&self, item: ItemNumber, ids: &[OrderId]) -> Result<Vec<Arc<Order>>> {
-        let runs = ids.chunk_by(|id, next| id.0 + 1 == next.0).count();
-        if ids.is_empty() || ids.len() < runs * RUN_LENGTH_WORTH_A_RANGE {
-            return Ok(vec![]);
-        }
-        let mut orders = self.page(item, OrderId(ids[0].0.saturating_sub(1)), ids.len()).await?;
+        let Some(after) = start_of_range(ids) else { return Ok(vec![]) };
+        let mut orders = self.page(item, after, ids.len()).await?;
         orders.retain(|order| ids.binary_search(&order.id).is_ok());
         Ok(orders.into_iter().map(Arc::new).collect())
+    }
+
+    /// As [`Self::by_id`], and perhaps some other orders too.
+    pub async fn summaries(&self, item: &Item, mut ids: Vec<OrderId>) -> Result<Vec<OrderSummary>> {
+        ids.sort_unstable();
+        ids.dedup();
+        let mut summaries = Vec::<OrderSummary>::new();
+        if let Some(after) = start_of_range(&ids) {
+            let params = [item.number.0.into(), after.0.into(), ids.len().into()];
+            summaries = self.0.query(Statement::OrderSummaries, &params).await?.all()?;
+        }
+        ids.retain(|id| summaries.binary_search_by_key(id, |summary| summary.id).is_err());
+        summaries.extend(self.by_id(item, ids).await?.into_iter().map(OrderSummary::from));
+        summaries.sort_by_key(|summary| summary.id);
+        Ok(summaries)
     }
 
     pub async fn buyer_hashes(&self, item: ItemNumber, after: OrderId, limit: usize) -> Result<BuyerHashes> {
@@ -194,4 +228,11 @@ impl Orders<'_> {
     pub(in crate::store) async fn extent(&self, item: ItemNumber, after: OrderId, limit: usize) -> Result<PageExtent> {
         self.0.query(Statement::CountOrders, &[item.0.into(), after.0.into(), limit.into()]).await?.one()
     }
+}
+
+/// The id to read after, if these sorted ids are worth reading as a range. A busy item's batches lie side by side.
+fn start_of_range(ids: &[OrderId]) -> Option<OrderId> {
+    let runs = ids.chunk_by(|id, next| id.0 + 1 == next.0).count();
+    let first = ids.first().filter(|_| ids.len() >= runs * RUN_LENGTH_WORTH_A_RANGE)?;
+    Some(OrderId(first.0.saturating_sub(1)))
 }
