@@ -14,6 +14,11 @@ pub fn guard(text: &str) -> Cow<'_, str> {
     if needs_guard(text) { format!("'{text}").into() } else { text.into() }
 }
 
+/// The same for a file that is never imported, and so only has formulas to fear.
+pub fn guard_formula(text: &str) -> Cow<'_, str> {
+    if text.trim_start().starts_with(FORMULA_STARTS) { format!("'{text}").into() } else { text.into() }
+}
+
 /// Looks past apostrophes, so that a text which begins as a guarded one does is guarded in turn.
 fn needs_guard(text: &str) -> bool {
     let text = text.trim_start_matches('\'');

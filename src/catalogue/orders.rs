@@ -4,7 +4,7 @@ use std::io::Write;
 
 use serde::Serialize;
 
-use super::cells::guard;
+use super::cells::guard_formula;
 use super::export::{into_io, writer_for};
 use crate::domain::{Currency, ItemId, Money, Order, OrderId, Quantity, Status, Timestamp};
 use crate::store::{OrderVisitor, StoreError};
@@ -96,16 +96,16 @@ impl<Output: Write, Progress: Fn(u64, u64)> OrderVisitor for OrderExport<Output,
         }
         let whole = OrderLine {
             order_id: order.id,
-            item: &guard(item.as_str()),
+            item: &guard_formula(item.as_str()),
             variant: "",
-            buyer: &guard(order.buyer.as_str()),
+            buyer: &guard_formula(order.buyer.as_str()),
             status: order.status,
             quantity: order.quantity,
             refunded: order.refunded(),
             unit_price: order.unit_price,
             currency: order.currency.as_ref(),
             minor_digits: order.currency.as_ref().and_then(Currency::minor_digits),
-            reference: &guard(order.reference().map_or("", |reference| reference.as_str())),
+            reference: &guard_formula(order.reference().map_or("", |reference| reference.as_str())),
             created_at: order.created_at,
             updated_at: order.updated_at,
         };
@@ -113,7 +113,7 @@ impl<Output: Write, Progress: Fn(u64, u64)> OrderVisitor for OrderExport<Output,
             self.writer.serialize(&whole).map_err(into_io)?;
         }
         for (line, refunded) in order.lines_and_refunded() {
-            let variant = &guard(line.variant.as_str());
+            let variant = &guard_formula(line.variant.as_str());
             let row = OrderLine { variant, quantity: line.quantity, refunded, unit_price: line.unit_price, ..whole };
             self.writer.serialize(row).map_err(into_io)?;
         }

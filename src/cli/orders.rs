@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use hotrow::catalogue::OrderExport;
 use hotrow::config::ConfigOption;
 use hotrow::domain::{ItemId, Timestamp};
-use hotrow::store::{walk_item, walk_orders};
+use hotrow::store::{Wanted, walk_item, walk_orders};
 use hotrow::terminal::{count, progress_bar};
 
 const INCOMPLETE: &str = "the export is incomplete";
@@ -40,14 +40,12 @@ impl OrdersCommand {
         let Self::Export(Export { item, from, to, bom }) = self;
         ensure!(from.zip(to).is_none_or(|(from, to)| from < to), "--from must be before --to");
         let stores = option.load()?.open_stores().await?;
-        let items = match &item {
-            Some(item) => {
-                let owner = stores.read(item, &Default::default()).await?;
-                ensure!(owner.is_some(), "there is no item {:?}", item.as_str());
-                1
-            }
-            None => stores.normal().items().count().await?,
-        };
+        let mut only = None;
+        if let Some(id) = item {
+            let owned = stores.read(&id, &Wanted::item()).await?;
+            only = Some(owned.with_context(|| format!("there is no item {:?}", id.as_str()))?.snapshot.item);
+        }
+        let items = if only.is_some() { 1 } else { stores.normal().items().count().await? };
         if bom {
             std::io::stdout().write_all("\u{feff}".as_bytes())?;
         }
@@ -59,7 +57,7 @@ impl OrdersCommand {
             }
         };
         let mut export = OrderExport::start(std::io::stdout(), from, to, show)?;
-        match &item {
+        match &only {
             Some(item) => {
                 ensure!(walk_item(&stores, item, &mut export).await.context(INCOMPLETE)?, "the item was deleted")
             }

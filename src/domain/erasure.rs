@@ -43,13 +43,17 @@ impl Erasure {
             } else if !are_all {
                 continue;
             }
+            let erase_key = |refund: &Refund| Refund {
+                key: refund.key.as_ref().map(|key| hasher.erased_key(order.id, key)),
+                ..refund.clone()
+            };
             let name = format!("erased-{:032x}", random());
             erasure.orders.push(ErasedOrder {
                 id: order.id,
                 revision: order.revision,
                 buyer_hash: hasher.hash(&name),
                 buyer: name.parse().expect("the name is short and plain"),
-                refunds: order.refunds.iter().map(|refund| Refund { key: None, ..refund.clone() }).collect(),
+                refunds: order.refunds.iter().map(erase_key).collect(),
             });
         }
         Ok(erasure)

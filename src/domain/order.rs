@@ -102,7 +102,7 @@ pub struct Line {
 /// The serialized form of this type is a stored format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Refund {
-    /// `None` for a refund of all that was left, and once the buyer is erased.
+    /// `None` for a refund of all that was left.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<Key>,
     pub quantity: Quantity,

@@ -9,7 +9,7 @@
 
 use aws_lc_rs::digest::{Context, SHA256};
 
-use super::{Buyer, Key};
+use super::{Buyer, Key, OrderId};
 
 /// The SQL files hold this number too.
 const SLOTS_PER_RANGE: i64 = 1 << 16;
@@ -71,6 +71,12 @@ impl SlotHasher {
     pub fn key_range(&self, buyer: &Buyer, key: &Key) -> Slot {
         let range = self.hash(key.as_str()) / SLOTS_PER_RANGE + 1;
         Slot { number: range * SLOTS_PER_RANGE, ..self.first_range(buyer) }
+    }
+
+    /// What an erasure leaves of a refund's key, so that a retry is still recognized.
+    pub fn erased_key(&self, order: OrderId, key: &Key) -> Key {
+        let hash = self.hash(&format!("{order}/{}", key.as_str()));
+        format!("erased-{hash:x}").parse().expect("it is short and plain")
     }
 
     /// The first 60 bits of the SHA-256 of the secret and the name.

@@ -72,7 +72,9 @@ async fn nothing_of_the_buyer_is_left_and_every_unit_is(engine: Engine) {
         api.erase(BUYER).await.expect("204");
         other.pages("/v1/items/hot/events", 100).await
     };
-    let (_, erased_events) = tokio::join!(other.get(&waiting), erase);
+    // The follower keeps the item's events in that instance's memory.
+    let (followed, erased_events) = tokio::join!(other.get(&waiting), erase);
+    assert_eq!(followed["data"], json!([]), "an erasure is no event");
     assert_eq!(erased_events.len(), events.len());
     assert!(!Value::from(erased_events).to_string().contains(MARK));
     assert_eq!(rows_with_the_mark(&shop).await, 0);
@@ -86,7 +88,10 @@ async fn nothing_of_the_buyer_is_left_and_every_unit_is(engine: Engine) {
             &orders[..2].into(),
             json!([{"buyer": "bob"}, {"quantity": 2, "refunded": 1, "reference": null}]),
         );
-        api.change(item, orders[1]["id"].as_str().unwrap(), "refund").await.expect("200");
+        let id = orders[1]["id"].as_str().unwrap();
+        let retried = api.refund(item, id, MARK, json!({"quantity": 1, "restock": false})).await;
+        assert_eq!(retried["refunded"], 1, "a refund still counts once");
+        api.change(item, id, "refund").await.expect("200");
         // The key and the limit start afresh.
         order(&other, item, 0, 5).await;
     }

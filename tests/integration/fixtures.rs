@@ -46,6 +46,8 @@ async fn schema_version_1_opens_whole(engine: Engine) {
             assert!(covers(replayed, order.unwrap()), "{}", replay.text());
             assert_eq!(replayed["refunded"], i64::from(status == "refunded"));
         }
+        let found = api.pages("/v1/orders?buyer=confirmed", 9).await;
+        assert!(found.iter().any(|order| order["item"] == item));
         let restock = api.adjust(item, "restock", json!({"delta": 5, "reason": "found more"})).await;
         assert_eq!(restock.header("idempotent-replayed"), Some("true"));
         api.place(item, "again", json!({"buyer": "confirmed"})).await.expect("limit_reached");
@@ -53,5 +55,7 @@ async fn schema_version_1_opens_whole(engine: Engine) {
         shop.migrator(&["move", item, "--to", elsewhere]).await.exits(0);
         assert_eq!(api.counts(item).await, [12, 2, 1]);
     }
+    api.erase("refunded").await.expect("204");
+    assert!(api.pages("/v1/orders?buyer=refunded", 9).await.is_empty());
     shop.audit().await;
 }

@@ -111,6 +111,42 @@ async fn postgres_pages_through_an_item_that_its_statistics_have_never_seen() {
     }
 }
 
+#[tokio::test]
+async fn postgres_finds_orders_without_a_scan_whatever_its_statistics() {
+    let shop = Shop::on(Engine::Postgres).await;
+    shop.stores().await;
+    let page = "bigint, bigint, bigint";
+    let by_reference = (include_str!("../../sql/common/find_reference.sql"), "text, bigint, bigint", "'pay', 0, 9");
+    let in_normal = vec![
+        (include_str!("../../sql/common/find_order.sql"), "bigint", "39000"),
+        (include_str!("../../sql/postgres/find_buyer.sql"), page, "7, 0, 9"),
+        by_reference,
+    ];
+    let in_hot = vec![
+        (include_str!("../../sql/postgres/probe_order.sql"), "bigint", "39000"),
+        (include_str!("../../sql/postgres/probe_buyer.sql"), page, "15000, 0, 9"),
+        by_reference,
+    ];
+    // Ten items. The later half of the orders has one buyer and one reference.
+    let fill = "ALTER TABLE hotrow_orders SET (autovacuum_enabled = off);
+        INSERT INTO hotrow_items SELECT n, n, 0, 0, 0, 0, 0, 'active', 0, NULL, NULL, NULL, 0, NULL, NULL, NULL, NULL, NULL, NULL, 0, 0
+        FROM generate_series(0, 9) n;
+        INSERT INTO hotrow_orders
+            (item, id, buyer, buyer_hash, slot, idempotency_key, quantity, created_at, status, revision, updated_at, placed_reference)
+        SELECT n % 10, n, 'b', CASE WHEN n > 20000 THEN 7 ELSE n END, n, 'k', 1, 0, 'confirmed', 0, 0, CASE WHEN n > 20000 THEN 'pay' END
+        FROM generate_series(10, 40000) n";
+    for (store, searches) in [(&shop.normal, in_normal), (&shop.hot, in_hot)] {
+        let mut session = store.session().await;
+        for change in [fill, "ANALYZE hotrow_items, hotrow_orders"] {
+            session.run(change).await;
+            for (statement, types, values) in &searches {
+                let cost = measure(&mut session, statement, &PageRequest { types, values: (*values).into() }).await;
+                assert!(cost.rows < 50 && (1..100).contains(&cost.buffers), "{cost:?} for\n{statement}");
+            }
+        }
+    }
+}
+
 /// Each statement, with its slow forms and a request for the page after this id.
 fn cases(after: i64) -> [(&'static str, [&'static str; 2], PageRequest); 2] {
     [(ORDERS, SLOW_ORDERS, PageRequest::after(after)), (COUNT, SLOW_COUNTS, PageRequest::after(after))]

@@ -24,7 +24,7 @@ async fn sell(api: &Client) {
     api.create(json!({"id": "=lamp", "stock": 9, "price": 700, "currency": "EUR"})).await;
     let order = api.place("=lamp", "k", json!({"buyer": "@ann", "quantity": 3, "reference": "+pay;=1"})).await.id();
     api.refund("=lamp", &order, "r", json!({"quantity": 1})).await.expect("200");
-    api.change("=lamp", &api.buy("=lamp", "bob").await.id(), "refund").await.expect("200");
+    api.change("=lamp", &api.buy("=lamp", "Total").await.id(), "refund").await.expect("200");
 
     let types = json!([{"id": "adult"}, {"id": "-é\"", "price": 500}]);
     api.create(json!({"id": "gig", "stock": 9, "price": 1000, "currency": "EUR", "variants": types})).await;
@@ -44,7 +44,7 @@ async fn the_export_and_the_views_agree_on_the_revenue(engine: Engine) {
     let lines: Vec<_> = rows.iter().map(|row| shown.map(|column| row[column].as_str()).join("|")).collect();
     let expected = [
         "'=lamp||'@ann|confirmed|3|1|700|2|'+pay;=1",
-        "'=lamp||bob|refunded|1|1|700|2|",
+        "'=lamp||Total|refunded|1|1|700|2|",
         "gig|adult|cat|confirmed|1|0|1000|2|",
         "gig|'-é\"|cat|confirmed|4|2|500|2|",
     ];

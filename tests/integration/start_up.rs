@@ -50,6 +50,10 @@ async fn a_dba_can_apply_the_schema_by_hand(engine: Engine) {
     let api = shop.start().await;
     api.create(json!({"id": "a", "stock": 1, "store": "hot"})).await;
     api.buy("a", "ann").await.expect("201");
+
+    let mixed_up = Shop::on(engine).await;
+    mixed_up.normal.run_script(&shop.hotrow(&["schema", "print", "--store", "hot"]).await.stdout).await;
+    assert_mentions(&mixed_up.refusal().await, &["store `normal`", "lacks the indexes"]);
 }
 
 async fn a_newer_schema_is_refused(engine: Engine) {

@@ -134,6 +134,7 @@ pub fn decide<'a>(
     let mut decider = Decider {
         snapshot,
         first_id,
+        hasher,
         buyers: Buyers::of(snapshot, hasher, commands.len()),
         orders: snapshot.orders.iter().map(|order| (order.id, order)).collect(),
         changed: HashSet::default(),
@@ -163,6 +164,7 @@ pub fn decide<'a>(
 struct Decider<'a> {
     snapshot: &'a Snapshot,
     first_id: OrderId,
+    hasher: &'a SlotHasher,
     buyers: Buyers<'a>,
     orders: HashMap<OrderId, &'a Arc<Order>>,
     changed: HashSet<OrderId>,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::{Decider, Verdict};
 use crate::domain::{
     Counters, Event, InvalidField, ItemKind, Key, Order, OrderEvent, Outcome, Refund, RefundPart, RefundScope, Refusal,
-    Status, VariantUnits,
+    SlotHasher, Status, VariantUnits,
 };
 
 /// An order's row must stay small. What is left after these can still be refunded at once.
@@ -26,8 +26,10 @@ impl<'a> Decider<'a> {
             return Err(Refusal::OrderIs(before.status));
         }
         let refund = match scope {
-            RefundScope::Part(part) => refund_of_part(before, part, restock)?,
-            RefundScope::Rest(Some(key)) if refund_with(key, before).is_some() => return Err(Refusal::KeyReused),
+            RefundScope::Part(part) => refund_of_part(before, part, restock, self.hasher)?,
+            RefundScope::Rest(Some(key)) if refund_with(key, before, self.hasher).is_some() => {
+                return Err(Refusal::KeyReused);
+            }
             RefundScope::Rest(_) => refund_of_the_rest(before, restock)?,
         };
         let Some(refund) = refund else { return Ok(Verdict::Replayed(Outcome::Order(before.clone()))) };
@@ -70,8 +72,9 @@ impl<'a> Decider<'a> {
     }
 }
 
-fn refund_with<'a>(key: &Key, order: &'a Order) -> Option<&'a Refund> {
-    order.refunds.iter().find(|refund| refund.key.as_ref() == Some(key))
+fn refund_with<'a>(key: &Key, order: &'a Order, hasher: &SlotHasher) -> Option<&'a Refund> {
+    let erased = hasher.erased_key(order.id, key);
+    order.refunds.iter().find(|refund| refund.key.as_ref().is_some_and(|stored| stored == key || *stored == erased))
 }
 
 /// `None` if it has been made already.
@@ -90,13 +93,18 @@ fn refund_of_the_rest(order: &Order, restock: bool) -> Result<Option<Refund>, Re
 }
 
 /// `None` if it has been made already.
-fn refund_of_part(order: &Order, part: &RefundPart, restock: bool) -> Result<Option<Refund>, Refusal> {
+fn refund_of_part(
+    order: &Order,
+    part: &RefundPart,
+    restock: bool,
+    hasher: &SlotHasher,
+) -> Result<Option<Refund>, Refusal> {
     let RefundPart { key, quantity, .. } = part;
     let lines = match (&part.lines[..], &order.lines[..]) {
         ([], [only]) => vec![VariantUnits { variant: only.variant.clone(), quantity: *quantity }],
         _ => part.lines.clone(),
     };
-    if let Some(earlier) = refund_with(key, order) {
+    if let Some(earlier) = refund_with(key, order, hasher) {
         let has_same_units = earlier.quantity == *quantity && VariantUnits::are_the_same(&earlier.lines, &lines);
         return if has_same_units && earlier.restock == restock { Ok(None) } else { Err(Refusal::KeyReused) };
     }

@@ -68,6 +68,7 @@ pub enum Statement {
     Pin,
     Unpin,
     HasSchema,
+    HasSearch,
     SchemaVersion,
     UnsafeSettings,
     Identity,

@@ -42,7 +42,7 @@ pub async fn walk_orders<Visitor: OrderVisitor>(stores: &Stores, visitor: &mut V
                         visitor.order(&item.id, order)?;
                     }
                 } else {
-                    walk_item(stores, &item.id, visitor).await?;
+                    walk_item(stores, &item, visitor).await?;
                 }
                 done_through = number;
                 if !is_in_group {
@@ -53,10 +53,10 @@ pub async fn walk_orders<Visitor: OrderVisitor>(stores: &Stores, visitor: &mut V
     }
 }
 
-/// Returns whether there is such an item.
+/// Returns whether it came to the end, which it does not if the item is deleted.
 pub async fn walk_item<Visitor: OrderVisitor>(
     stores: &Stores,
-    id: &ItemId,
+    Item { id, number, .. }: &Item,
     visitor: &mut Visitor,
 ) -> Result<bool, Visitor::Error> {
     visitor.item();
@@ -64,7 +64,8 @@ pub async fn walk_item<Visitor: OrderVisitor>(
     loop {
         let page =
             |store: Arc<Store>, item: Item| async move { store.orders().page(item.number, after, ROWS_PER_PAGE).await };
-        let Some((_, orders)) = stores.page(id, page).await? else { return Ok(false) };
+        let found = stores.page(id, page).await?.filter(|(owned, _)| owned.snapshot.item.number == *number);
+        let Some((_, orders)) = found else { return Ok(false) };
         for order in &orders {
             visitor.order(id, order)?;
         }

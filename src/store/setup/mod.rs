@@ -19,6 +19,7 @@ use crate::domain::StoreName;
 /// Returns the deployment that the stores belong to. A hot store that has been in use may be down.
 pub(super) async fn verify_all(normal: &Store, hot: &[Arc<Store>], migrate: Migrate) -> Result<String, SetupError> {
     let deployment = verify(normal, None, migrate).await?;
+    schema::check_search_indexes(normal).await?;
     let known: Vec<StoreName> = normal.registry().known_stores().await.map_err(SetupError::caused_in(normal))?;
     for store in hot {
         if known.contains(&store.name) {

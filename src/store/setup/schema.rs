@@ -65,6 +65,16 @@ pub(super) async fn check(store: &Store, deployment: Option<&str>, migrate: Migr
     }
 }
 
+/// A DBA may have given `normal` the script of a hot store.
+pub(super) async fn check_search_indexes(normal: &Store) -> Result<(), SetupError> {
+    if ask(normal, Statement::HasSearch, Reply::all::<i64>).await?.is_empty() {
+        let reason = "it lacks the indexes hotrow_orders_any_id and hotrow_orders_any_buyer; take their statements from \
+            `hotrow schema print --store normal`";
+        return Err(SetupError::new(&normal.name, reason));
+    }
+    Ok(())
+}
+
 async fn migrate_to(store: &Store, version: i64, has_copied: &mut bool) -> Result<()> {
     let mut next_log = Instant::now();
     let mut log_progress = |step: &MigrationStep, orders_copied: u64| {
