@@ -75,7 +75,7 @@ impl Default for Metrics {
                 "Time to get a connection",
                 Histograms::new_with_constructor(seconds)
             ),
-            store_up: register!("store_up", "Whether the store answers and has disk space", Family::default()),
+            store_up: register!("store_up", "Whether the store answers and takes writes", Family::default()),
             retries: register!("retries", "Rounds of a lane that failed and were tried again", Family::default()),
             orders_placed: register!("orders_placed", "New orders committed", Counter::default()),
             holds_expired: register!("holds_expired", "Holds that this instance expired", Counter::default()),

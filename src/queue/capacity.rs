@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use tokio::sync::Semaphore;
 
+use crate::store::Store;
+
 /// After an outage many items have a backlog of due holds. All at once, they would take the whole pool.
 const LARGE_EXPIRY_BATCHES_MAX: usize = 4;
 
@@ -13,13 +15,19 @@ pub(super) struct Capacity {
     pub requests: Arc<Room>,
     pub expiries: Arc<Room>,
     pub large_expiry_batches: Arc<Semaphore>,
+    /// `None` for the items whose store is not yet known.
+    store: Option<Arc<Store>>,
 }
 
 impl Capacity {
-    pub fn new(tickets: usize) -> Arc<Self> {
+    pub fn new(store: Option<Arc<Store>>, tickets: usize) -> Arc<Self> {
         let room = || Arc::new(Room { used: AtomicUsize::new(0), total: tickets });
         let large_expiry_batches = Arc::new(Semaphore::new(LARGE_EXPIRY_BATCHES_MAX));
-        Arc::new(Self { requests: room(), expiries: room(), large_expiry_batches })
+        Arc::new(Self { requests: room(), expiries: room(), large_expiry_batches, store })
+    }
+
+    pub fn store_is_down(&self) -> bool {
+        self.store.as_ref().is_some_and(|store| !store.is_up())
     }
 
     pub fn used(&self) -> usize {

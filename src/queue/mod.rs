@@ -79,8 +79,9 @@ pub struct Queue {
 impl Queue {
     /// The queue places no order until [`Self::order_ids`] has a lease.
     pub fn new(settings: QueueSettings, stores: Arc<Stores>, metrics: Arc<Metrics>) -> Arc<Self> {
+        let stores_and_unknown = stores.all().iter().cloned().map(Some).chain([None]);
         Arc::new(Self {
-            capacities: (0..=stores.all().len()).map(|_| Capacity::new(settings.store_depth.get())).collect(),
+            capacities: stores_and_unknown.map(|store| Capacity::new(store, settings.store_depth.get())).collect(),
             settings,
             stores,
             ids: Arc::default(),

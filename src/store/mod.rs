@@ -24,12 +24,11 @@ mod routing;
 mod rows;
 mod settings;
 mod setup;
+mod write_faults;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::time::Instant;
 
 pub use audit::{AuditError, AuditStep, Auditor, Finding};
@@ -54,11 +53,9 @@ pub use setup::{Migrate, NeedsHotrow, SCHEMA_VERSION, migration_script};
 
 use crate::domain::{Batch, ItemId, Snapshot, StoreName, Timestamp};
 use driver::{Param, PoolShare, Reply, SqlRunner, Statement};
+use write_faults::WriteFaults;
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
-
-/// On a full disk a small write may still find room in a page, so a success does not end the alarm.
-const FULL_FOR: Duration = Duration::from_secs(60);
 
 /// One database. A sale uses [`Self::read`] and [`Self::commit`]. The other statements are grouped
 /// by their subject, as in `store.ledger().page(..)`.
@@ -76,8 +73,8 @@ pub struct Store {
     /// Whether its schema, identity and durability have been checked. Nothing runs before that.
     verified: AtomicBool,
     healthy: AtomicBool,
-    /// When a write last failed for lack of space.
-    full_at: Mutex<Option<Instant>>,
+    up: AtomicBool,
+    write_faults: WriteFaults,
     hot_rows: query::HotRows,
 }
 
@@ -96,7 +93,8 @@ impl Store {
             database,
             verified: AtomicBool::new(false),
             healthy: AtomicBool::new(false),
-            full_at: Mutex::new(None),
+            up: AtomicBool::new(false),
+            write_faults: WriteFaults::default(),
         }
     }
 
@@ -118,22 +116,25 @@ impl Store {
         self.healthy.load(Relaxed)
     }
 
-    /// Whether it answers, and has not lately run out of space.
+    /// Whether it answered then, and had not lately run out of space or left a commit hanging.
     pub fn is_up(&self) -> bool {
-        let is_full = self.full_at.lock().is_some_and(|full_at| full_at.elapsed() < FULL_FOR);
-        self.is_healthy() && !is_full
+        self.up.load(Relaxed)
     }
 
     /// This store's row for the item, whatever its placement.
     pub async fn read(&self, item: &ItemId, wanted: &Arc<Wanted>) -> Result<Option<Snapshot>> {
         self.check_verified()?;
-        self.reader.read(item, wanted).await
+        // On MariaDB a READ needs a temporary table, and so is the first to meet a full disk.
+        self.reader.read(item, wanted).await.inspect_err(|error| self.write_faults.note_error(error))
     }
 
     /// Writes all of the batch or, if one of its guards fails, none of it.
     pub async fn commit(&self, batch: &Arc<Batch>, options: &CommitOptions) -> Result<Committed> {
         self.check_verified()?;
-        self.committer.commit(batch, options).await.inspect_err(|error| self.note_failed_write(error))
+        let sent_at = Instant::now();
+        let committed = self.committer.commit(batch, options).await;
+        self.write_faults.note_commit(&committed, sent_at.elapsed());
+        committed
     }
 
     pub async fn clock(&self) -> Result<Timestamp> {
@@ -184,15 +185,9 @@ impl Store {
         Ok(())
     }
 
-    fn note_failed_write(&self, error: &StoreError) {
-        if let StoreError::Full(_) = error {
-            *self.full_at.lock() = Some(Instant::now());
-        }
-    }
-
     async fn execute(&self, statement: Statement, params: &[Param<'_>]) -> Result<Reply> {
         self.check_verified()?;
-        self.database.run(statement, params).await.inspect_err(|error| self.note_failed_write(error))
+        self.database.run(statement, params).await.inspect_err(|error| self.write_faults.note_error(error))
     }
 
     /// A read that any number of clients may ask for at once.

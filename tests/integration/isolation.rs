@@ -3,13 +3,14 @@
 use futures_util::future::join_all;
 use serde_json::json;
 
-use crate::support::{Engine, LinkState, Proxy, Shop, eventually, on_engines, tally};
+use crate::support::{Cut, Engine, LinkState, Proxy, Shop, eventually, on_engines, tally};
 
 on_engines!(postgres Postgres, mysql Mysql; [
     a_locked_hot_row_holds_no_more_connections_than_its_width,
     many_locked_rows_do_not_fill_the_pool,
     a_full_lane_refuses_orders_at_once_and_still_takes_confirms,
     a_store_that_is_down_stops_only_its_own_items,
+    orders_do_not_queue_behind_commits_that_hang,
     a_request_that_the_database_rejects_fails_alone,
 ]);
 
@@ -133,6 +134,26 @@ async fn a_store_that_is_down_stops_only_its_own_items(engine: Engine) {
     .await;
     proxies.iter().for_each(|proxy| proxy.set(LinkState::Down));
     eventually("with no store the instance is not ready", async || late.get("/readyz").await.status == 503).await;
+}
+
+/// So it is on a MariaDB that waits for disk space. Reads go on, and the health probe passes.
+async fn orders_do_not_queue_behind_commits_that_hang(engine: Engine) {
+    let shop = Shop::on(engine).await;
+    let proxy = Proxy::to(&shop.hot.url).await;
+    shop.configure_urls(&shop.normal.url, &proxy.url, PATIENT);
+    let api = shop.start().await;
+    api.create(json!({"id": "a", "stock": 99, "store": "hot"})).await;
+    api.buy("a", "ann").await.expect("201");
+    let gauge = async || api.metric(r#"store_up{store="hot"}"#).await;
+    proxy.cut_at("confirmed", Cut::Hang);
+    let meanwhile = async {
+        eventually("the alert's gauge falls", async || gauge().await == 0.0).await;
+        assert_eq!(tally(&api.crowd("a", "late", 20).await), "unavailable: 20");
+        proxy.cut_at("no statement holds this", Cut::Hang);
+    };
+    tokio::join!(api.buy("a", "bob"), meanwhile).0.expect("201");
+    eventually("the gauge rises", async || gauge().await == 1.0).await;
+    assert_eq!(tally(&api.crowd("a", "late", 20).await), "201: 20");
 }
 
 async fn a_request_that_the_database_rejects_fails_alone(engine: Engine) {

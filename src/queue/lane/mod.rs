@@ -7,7 +7,7 @@ use std::time::Duration;
 use foldhash::HashSet;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::cache::LaneCache;
 use super::capacity::Capacity;
@@ -26,6 +26,8 @@ const LINGER_FROM: usize = 16;
 const LINGER_MAX: Duration = Duration::from_millis(4);
 /// A lane no deeper than this still gets in when deep lanes have filled their part of the store's capacity.
 const SHALLOW: usize = 16;
+/// A batch that has been out for this long, on a store that is down, hangs.
+const HANGS_AFTER: Duration = Duration::from_millis(500);
 const LARGE_EXPIRY_BATCH: usize = 256;
 /// Purchases then get one batch. So holds come back faster than they are made, and buyers still get answers.
 const EXPIRIES_IN_A_ROW_MAX: usize = 2 * BATCH_MAX;
@@ -68,6 +70,8 @@ struct LaneState {
     waiting: [VecDeque<Ticket>; 4],
     turn: usize,
     last_batch: usize,
+    /// When a worker took the last batch. `None` once it has found no more.
+    last_batch_at: Option<Instant>,
     /// Since purchases last had a turn.
     expiries_in_a_row: usize,
     /// How many tickets the worker is waiting for.
@@ -86,6 +90,10 @@ impl LaneState {
     /// Clients that were just answered are likely to come back, so they count too.
     fn in_play(&self) -> usize {
         self.depth() + self.last_batch
+    }
+
+    fn hangs(&self) -> bool {
+        self.capacity.store_is_down() && self.last_batch_at.is_some_and(|taken| taken.elapsed() > HANGS_AFTER)
     }
 
     fn take_purchases(&mut self, limit: usize, permit: &mut Permit, batch: &mut Vec<Ticket>) {
@@ -141,6 +149,7 @@ impl Lane {
                 waiting: Default::default(),
                 turn: 0,
                 last_batch: 0,
+                last_batch_at: None,
                 expiries_in_a_row: 0,
                 depth_wanted: None,
                 capacity,
@@ -150,11 +159,17 @@ impl Lane {
         })
     }
 
-    /// Queues the ticket, or answers it if the lane or its store is full. With a permit, the caller starts a worker.
+    /// Queues the ticket, or answers it if the lane or its store is full or hangs. With a permit, the caller starts a worker.
     pub fn admit(&self, mut ticket: Ticket) -> Option<Permit> {
         let kind = CommandKind::of(&ticket.command);
         let mut state = self.state.lock();
         state.usage.requests += 1;
+        // It would only wait to be told the same. A confirm does wait, so that it still beats its hold's expiry.
+        if matches!(kind, CommandKind::Purchase) && state.hangs() {
+            drop(state);
+            ticket.answer(Err(Failure::Unavailable));
+            return None;
+        }
         let depth = state.waiting[kind as usize].len();
         if depth < self.depth_max {
             let Capacity { requests, expiries, .. } = &*state.capacity;
@@ -205,9 +220,11 @@ impl Lane {
             }
             state.last_batch = batch.len();
             if !batch.is_empty() {
+                state.last_batch_at = Some(Instant::now());
                 return Some((permit, batch));
             }
         }
+        state.last_batch_at = None;
         drop(permit);
         None
     }

@@ -13,7 +13,7 @@ fn lane_with(capacity: &Arc<Capacity>, settings: QueueSettings) -> Arc<Lane> {
 }
 
 fn lane() -> Arc<Lane> {
-    lane_with(&Capacity::new(100_000), QueueSettings::default())
+    lane_with(&Capacity::new(None, 100_000), QueueSettings::default())
 }
 
 /// `buy N`, `confirm N`, `expire N` or `revise 0`. N is the buyer, or the order.
@@ -106,7 +106,7 @@ fn two_full_batches_of_expiries_go_before_each_of_purchases_and_only_those_are_p
 
 #[test]
 fn orders_and_expiries_cannot_shut_each_other_out() {
-    let capacity = Capacity::new(100);
+    let capacity = Capacity::new(None, 100);
     let [stormed, quiet] = [(); 2].map(|()| lane_with(&capacity, QueueSettings::default()));
     assert_eq!((0..200).filter(|_| admit(&stormed, "buy 1").is_ok()).count(), 75);
     assert_eq!((0..200).filter(|_| admit(&quiet, "expire 7").is_ok()).count(), 100);
@@ -115,7 +115,7 @@ fn orders_and_expiries_cannot_shut_each_other_out() {
 
 #[test]
 fn few_lanes_of_a_store_expire_large_batches_at_once() {
-    let capacity = Capacity::new(100_000);
+    let capacity = Capacity::new(None, 100_000);
     let start_batch = |holds| {
         let lane = lane_with(&capacity, QueueSettings::default());
         let permit = admit_all(&lane, &vec!["expire 7"; holds]).remove(0);
@@ -139,7 +139,7 @@ fn a_crowd_is_split_into_two_even_batches() {
 #[test]
 fn a_lane_full_of_purchases_still_admits_a_payment() {
     let settings = QueueSettings { lane_depth: NonZeroUsize::new(2).unwrap(), ..QueueSettings::default() };
-    let lane = lane_with(&Capacity::new(100), settings);
+    let lane = lane_with(&Capacity::new(None, 100), settings);
     admit_all(&lane, &["buy 1", "buy 2"]);
     assert_eq!(admit(&lane, "buy 3").err(), Some(Failure::Overloaded));
     assert!(admit(&lane, "confirm 7").is_ok());
@@ -147,7 +147,7 @@ fn a_lane_full_of_purchases_still_admits_a_payment() {
 
 #[test]
 fn a_deep_lane_leaves_a_quarter_of_its_store_to_the_others() {
-    let capacity = Capacity::new(100);
+    let capacity = Capacity::new(None, 100);
     let stormed = lane_with(&capacity, QueueSettings::default());
     let quiet = lane_with(&capacity, QueueSettings::default());
     assert_eq!((0..100).filter(|_| admit(&stormed, "buy 1").is_ok()).count(), 75);
@@ -159,7 +159,7 @@ fn a_deep_lane_leaves_a_quarter_of_its_store_to_the_others() {
 #[test]
 fn a_buyer_is_in_one_batch_at_a_time() {
     let settings = QueueSettings { width: NonZeroUsize::new(2).unwrap(), ..QueueSettings::default() };
-    let lane = lane_with(&Capacity::new(100), settings);
+    let lane = lane_with(&Capacity::new(None, 100), settings);
     let mut permits = admit_all(&lane, &["buy 1", "buy 1", "buy 2"]);
     let (first, _) = lane.take(permits.remove(0), 1).unwrap();
     assert_batch(&lane.take(permits.remove(0), BATCH_MAX).unwrap().1, &["buy 2"]);

@@ -18,6 +18,7 @@ async fn an_order_that_finds_no_room_is_known_not_to_be_stored() {
     for buyer in 0..1000 {
         if let Err(failure) = queue.submit(&item.id, purchase(&buyer.to_string())).await {
             assert_eq!(failure, Failure::Unavailable);
+            queue.stores.probe(queue.stores.normal()).await.unwrap();
             assert!(!queue.stores.normal().is_up());
             return;
         }

@@ -125,6 +125,7 @@ impl Stores {
         let was_healthy = store.is_healthy();
         let now = self.verified_clock(store).await;
         store.healthy.store(now.is_ok(), Relaxed);
+        store.up.store(now.is_ok() && !store.write_faults.are_present(), Relaxed);
         match &now {
             Err(error) if was_healthy => tracing::error!(%error, "a store is down"),
             Ok(_) if !was_healthy => tracing::info!(store = %store.name, "the store is back"),

@@ -54,6 +54,7 @@ async fn verify(store: &Store, deployment: Option<&str>, migrate: Migrate) -> Re
     let deployment = identity::check(store, deployment).await?;
     store.verified.store(true, Relaxed);
     store.healthy.store(true, Relaxed);
+    store.up.store(true, Relaxed);
     Ok(deployment)
 }
 
